@@ -1,0 +1,40 @@
+"""fplab: ground truth for SDEs and diffusion samplers in one and two dimensions.
+
+Names load when they are first used, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from fplab.version import __version__ as __version__
+
+_HOMES = {
+    "base.errors": "Diverged InputError Unresolved",
+    "model.catalogue": "cld ddpm edm rectified_flow sub_vp ve vp",
+    "model.domain": "Interval",
+    "model.sde": "SDE",
+    "model.starts": "Density Gaussian Mixture Point Samples Uniform",
+    "solver.mesh": "Grid",
+    "solver.solution": "Solution",
+    "solver.solve": "solve",
+    "solver.storage": "load",
+    "particles.samplers": "EulerMaruyama PredictorCorrector ProbabilityFlow",
+    "particles.sample": "sample",
+    "particles.simulate": "simulate",
+    "checks.compare": "compare",
+    "lab.plot": "plot",
+    "lab.report": "report",
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'fplab' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fplab.{_HOME_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

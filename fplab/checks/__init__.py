@@ -1,0 +1,1 @@
+"""From particles and a density to findings."""

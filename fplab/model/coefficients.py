@@ -1,0 +1,176 @@
+"""An SDE's coefficients in one dimension count, evaluated alike from formulas and callables.
+
+Coordinates and time are given as arrays that broadcast together, so a formula costs only the axes
+that it depends on. Every result is a list of entries, each a number or such an array.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fplab.base import arguments
+from fplab.base.arguments import Array
+from fplab.base.errors import InputError
+from fplab.model import callables, formula
+from fplab.model.domain import Interval
+from fplab.model.formula import Program, Tree
+
+Coordinates: TypeAlias = Sequence[Array]
+Entries: TypeAlias = list[Any]
+VARIABLES = ("x", "y")
+
+
+def stacked(coordinates: Coordinates) -> Array:
+    """Coordinates that broadcast together, as (..., d) points."""
+    return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+
+
+def _pointwise(f: Callable[[Array, float], Array], coordinates: Coordinates, t: Any) -> Entries:
+    """The entries of a function that takes (n, d) points and one time."""
+    if not np.ndim(t):
+        x = stacked(coordinates)
+        values = f(x.reshape(-1, x.shape[-1]), float(t))
+        return list(values.reshape(len(values), -1).T.reshape(-1, *x.shape[:-1]))
+    both = stacked([*coordinates, t])
+    flat = both.reshape(-1, both.shape[-1])
+    order = np.argsort(flat[:, -1], kind="stable")
+    x, when = flat[order, :-1], flat[order, -1]
+    cuts = [0, *(np.flatnonzero(np.diff(when)) + 1), len(when)]
+    parts = np.concatenate(
+        [f(x[i:j], float(when[i])) for i, j in zip(cuts, cuts[1:], strict=False)]
+    )
+    values = np.empty((parts[0].size, len(flat)))
+    values[:, order] = parts.reshape(len(flat), -1).T
+    return list(values.reshape(-1, *both.shape[:-1]))
+
+
+def _dot(left: Entries, right: Entries) -> Any:
+    """Σ left·right, without work on the entries that are the number zero."""
+    pairs = zip(left, right, strict=True)
+    terms = [u * v for u, v in pairs if not (_is_zero(u) or _is_zero(v))]
+    return sum(terms[1:], terms[0]) if terms else 0.0
+
+
+def _is_zero(entry: Any) -> bool:
+    return isinstance(entry, float) and entry == 0
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The Itô drift b and the noise σ. Trees are in x, y and t, and σ's are listed row by row."""
+
+    domain: tuple[Interval, ...]
+    given_drift: list[Tree] | Callable[..., Any]
+    given_noise: list[Tree] | Callable[..., Any]
+    stratonovich: bool
+
+    @property
+    def dim(self) -> int:
+        return len(self.domain)
+
+    @property
+    def from_formulas(self) -> bool:
+        return not (callable(self.given_drift) or callable(self.given_noise))
+
+    @cached_property
+    def may_use_time(self) -> bool:
+        return not self.from_formulas or "t" in self._drift.uses | self._noise.uses
+
+    def drift(self, x: Coordinates, t: Any) -> Entries:
+        if callable(function := self.given_drift):
+            given = _pointwise(lambda z, s: callables.vectors(function, "drift", z, s), x, t)
+        else:
+            given = self._drift(*x, t)
+        if not self.stratonovich:
+            return given
+        sigma, slopes = self.noise(x, t), self._noise_slopes(x, t)
+        return [
+            b + 0.5 * sum(_dot(sigma[j], slopes[j][i]) for j in range(self.dim))
+            for i, b in enumerate(given)
+        ]
+
+    def noise(self, x: Coordinates, t: Any) -> list[Entries]:
+        """The rows of σ."""
+        if callable(self.given_noise):
+            return self._rows(_pointwise(self._call_noise, x, t))
+        return self._rows(self._noise(*x, t))
+
+    def covariance(self, x: Coordinates, t: Any) -> Entries:
+        """[a] in 1D, and [a_xx, a_yy, a_xy] in 2D."""
+        sigma = self.noise(x, t)
+        pairs = ((0, 0),) if self.dim == 1 else ((0, 0), (1, 1), (0, 1))
+        with np.errstate(all="ignore"):
+            return [_dot(sigma[i], sigma[j]) for i, j in pairs]
+
+    def divergence(self, x: Coordinates, t: Any) -> Entries:
+        """∇·a."""
+        if not callable(self.given_noise) and not self._noise.uses - {"t"}:
+            return [0.0] * self.dim
+        sigma, slopes, axes = self.noise(x, t), self._noise_slopes(x, t), range(self.dim)
+        with np.errstate(all="ignore"):
+            return [
+                sum(_dot(slopes[j][i], sigma[j]) + _dot(sigma[i], slopes[j][j]) for j in axes)
+                for i in axes
+            ]
+
+    def sampled(self, x: Coordinates, t: Any) -> Array:
+        """The entries of b and then those of a, along a new first axis, and all finite."""
+        entries = self.drift(x, t) + self.covariance(x, t)
+        values = np.empty((len(entries), *np.broadcast(*x, t).shape))
+        for row, entry in zip(values, entries, strict=True):
+            row[...] = entry
+        if not np.isfinite(values).all():
+            entry, *index = np.argwhere(~np.isfinite(values))[0]
+            *where, when = stacked([*x, t])[tuple(index)]
+            raise NotFinite(
+                f"The {'drift' if entry < self.dim else 'noise'} is {values[entry, *index]} at "
+                f"x = {arguments.place(where)}, t = {when:.6g}. It must be finite wherever the "
+                "density can reach: state where the SDE lives with domain=fp.Interval(...), "
+                "or end before that time."
+            )
+        return values
+
+    def _rows(self, entries: Entries) -> list[Entries]:
+        m = len(entries) // self.dim
+        return [entries[i * m : (i + 1) * m] for i in range(self.dim)]
+
+    def _call_noise(self, x: Array, t: float) -> Array:
+        assert callable(self.given_noise)
+        return callables.matrices(self.given_noise, "noise", x, t)
+
+    def _noise_slopes(self, x: Coordinates, t: Any) -> list[list[Entries]]:
+        """∂_j σ_ik at [j][i][k]."""
+        if not callable(self.given_noise):
+            return [self._rows(program(*x, t)) for program in self._slopes]
+
+        def along(axis: int) -> Callable[[Array, float], Array]:
+            limits = self.domain[axis].lower, self.domain[axis].upper
+            return lambda z, s: callables.slope(lambda p: self._call_noise(p, s), z, axis, limits)
+
+        return [self._rows(_pointwise(along(axis), x, t)) for axis in range(self.dim)]
+
+    def _program(self, trees: Any) -> Program:
+        return Program(trees, (*VARIABLES[: self.dim], "t"))
+
+    @cached_property
+    def _drift(self) -> Program:
+        return self._program(self.given_drift)
+
+    @cached_property
+    def _noise(self) -> Program:
+        return self._program(self.given_noise)
+
+    @cached_property
+    def _slopes(self) -> list[Program]:
+        assert not callable(self.given_noise)
+        return [
+            self._program([formula.derivative(tree, name) for tree in self.given_noise])
+            for name in VARIABLES[: self.dim]
+        ]
+
+
+class NotFinite(InputError):
+    """A coefficient is NaN or infinite at a point that was asked for."""

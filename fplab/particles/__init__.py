@@ -1,0 +1,1 @@
+"""From a density to particles: steps, schedules and the driver that runs them."""

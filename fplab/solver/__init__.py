@@ -1,0 +1,1 @@
+"""From an SDE to its density, with the error of that density."""

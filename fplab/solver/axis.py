@@ -1,0 +1,141 @@
+"""One axis of a grid: cells of equal size in a smooth coordinate ξ(x).
+
+    ξ(x) = offset + (x − lower) · level + Σ strength · asinh((x − centre) / width)
+
+Each term of the sum is a cluster of points. Node j is at ξ = j, and the ends are at −½ and n − ½.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import asinh, hypot
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import inlined, kernel
+from fplab.model.domain import ABSORBING, OPEN, PERIODIC, REFLECTING
+from fplab.solver.stencils import REACH
+
+#: A map is packed for the kernels as these numbers, then centre, width and strength of each cluster.
+LOWER, UPPER, LEVEL, OFFSET, CLUSTERS = range(5)
+NO_CLUSTERS = np.empty((0, 3))
+
+
+@inlined
+def to_index(packed: Array, x: float) -> tuple[float, float]:
+    """ξ and dξ/dx."""
+    index, slope = packed[OFFSET] + (x - packed[LOWER]) * packed[LEVEL], packed[LEVEL]
+    for k in range(CLUSTERS, len(packed), 3):
+        index += packed[k + 2] * asinh((x - packed[k]) / packed[k + 1])
+        slope += packed[k + 2] / hypot(x - packed[k], packed[k + 1])
+    return index, slope
+
+
+@kernel
+def _indices(packed: Array, x: Array) -> Array:
+    out = np.zeros((3, len(x)))
+    for i in range(len(x)):
+        out[0, i], out[1, i] = to_index(packed, x[i])
+        for k in range(CLUSTERS, len(packed), 3):
+            radius = hypot(x[i] - packed[k], packed[k + 1])
+            out[2, i] -= packed[k + 2] * ((x[i] - packed[k]) / radius) / radius**2
+    return out
+
+
+@kernel
+def _positions(packed: Array, targets: Array) -> Array:
+    """x at each ξ, by Newton steps of at most a cell, which cannot jump over a cluster."""
+    out, x = np.empty(len(targets)), packed[LOWER]
+    for i in range(len(targets)):
+        close = 0
+        for _ in range(10_000_000):
+            index, slope = to_index(packed, x)
+            miss = targets[i] - index
+            x += min(max(miss, -1.0), 1.0) / slope
+            close += abs(miss) < 0.5
+            if not abs(miss) > 1e-9 or close > 12:
+                break
+        out[i] = x
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """n cells from `lower` to `upper`. `level` and the strengths count only in their ratio.
+
+    The whole axis travels at `speed`, which keeps a narrow density on few points while it drifts.
+    """
+
+    lower: float
+    upper: float
+    n: int
+    ends: tuple[str, str] = (OPEN, OPEN)
+    level: float = 1.0
+    clusters: Array = field(default_factory=lambda: NO_CLUSTERS)
+    speed: float = 0.0
+
+    @property
+    def uniform(self) -> bool:
+        return not len(self.clusters)
+
+    @cached_property
+    def packed(self) -> Array:
+        if self.uniform:
+            return np.array([self.lower, self.upper, self.n / (self.upper - self.lower), -0.5])
+        packed = np.array([self.lower, self.upper, self.level, 0, *self.clusters.ravel()])
+        low, high = _indices(packed, packed[:2].copy())[0]
+        scale = self.n / (high - low)
+        packed[LEVEL] *= scale
+        packed[CLUSTERS + 2 :: 3] *= scale
+        packed[OFFSET] = -0.5 - low * scale
+        return packed
+
+    def index(self, x: Array) -> Array:
+        """ξ at each x."""
+        return _indices(self.packed, np.ascontiguousarray(x, float))[0]
+
+    def position(self, index: Array) -> Array:
+        """x at each ξ, inside the axis or beyond it."""
+        if self.uniform:
+            return self.lower + (index + 0.5) * ((self.upper - self.lower) / self.n)
+        return _positions(self.packed, np.ascontiguousarray(index, float))
+
+    @cached_property
+    def nodes(self) -> Array:
+        return self.position(np.arange(self.n))
+
+    @cached_property
+    def metric(self) -> Array:
+        """dξ/dx, the cells per unit length, and d²ξ/dx², at the nodes."""
+        return _indices(self.packed, self.nodes)[1:]
+
+    def divided(self, parts: int) -> Array:
+        """The ends of so many parts, equal in ξ."""
+        edges = self.position(np.arange(parts + 1) * (self.n / parts) - 0.5)
+        edges[0], edges[-1] = self.lower, self.upper
+        return edges
+
+    @cached_property
+    def faces(self) -> Array:
+        return self.divided(self.n)
+
+    @cached_property
+    def ghosts(self) -> Array:
+        """For the REACH cells beyond each end: the cell that each copies, its sign in a density,
+        and its sign in a flux."""
+        return _ghosts(self.n, self.ends)
+
+
+_SIGNS = {OPEN: (0, 0), PERIODIC: (1, 1), REFLECTING: (1, -1), ABSORBING: (-1, 1)}
+_NO_GHOSTS = np.zeros((3, 2 * REACH), np.int64)
+
+
+def _ghosts(n: int, ends: tuple[str, str]) -> Array:
+    if ends == (OPEN, OPEN):
+        return _NO_GHOSTS
+    cells = np.concatenate([np.arange(-REACH, 0), np.arange(n, n + REACH)])
+    source = (
+        cells % n if ends[0] == PERIODIC else np.where(cells < 0, -1 - cells, 2 * n - 1 - cells)
+    )
+    signs = np.repeat([_SIGNS[end] for end in ends], REACH, axis=0).T
+    return np.ascontiguousarray(np.vstack([source, signs]))

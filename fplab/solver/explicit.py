@@ -1,0 +1,77 @@
+"""Explicit time steps: the eighth-order Dormand–Prince method, at its stability limit."""
+
+from functools import cache
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import LANES, kernel, load, store, zeros
+from fplab.solver.operator import Operator, aligned, apply, workspace
+from fplab.solver.series import series_at
+
+STAGES = 12
+#: The method is stable for |λ dt| up to 5.97 on the imaginary axis, and about 6.4 off it.
+STABLE = 5.9
+
+
+@cache
+def _tableau() -> tuple[Array, Array]:
+    """What each stage, and last the step, takes of the earlier stages; and each stage's time."""
+    from scipy.integrate import DOP853
+
+    return np.vstack([DOP853.A, DOP853.B]), np.array(DOP853.C)
+
+
+def advance(
+    op: Operator, series: Array, length: float, stops: Array, steps: Array, q: Array
+) -> Array:
+    """The masses at each of `stops`, which are shares of a slab, `steps` steps apart.
+
+    `series` holds the operator's weights as Chebyshev series over the slab.
+    """
+    return _advance(op, series, length, stops, steps, q, *_tableau())
+
+
+@kernel
+def _advance(
+    op: Operator,
+    series: Array,
+    length: float,
+    stops: Array,
+    steps: Array,
+    start: Array,
+    table: Array,
+    offsets: Array,
+) -> Array:
+    _, rank, rows, width = op.terms.shape
+    size, work, weights = rows * width, workspace(op), np.empty(rank)
+    q, trial, rates = aligned(size), aligned(size), aligned(STAGES * size)
+    frames = np.empty((len(stops), rows, op.columns))
+    sources, shares = np.empty(STAGES, np.intp), np.empty(STAGES)
+    for i in range(rows):
+        for j in range(op.columns):
+            q[i * width + j] = frames[0, i, j] = start[i, j]
+    for stop in range(1, len(stops)):
+        share = (stops[stop] - stops[stop - 1]) / steps[stop - 1]
+        for step in range(steps[stop - 1]):
+            for stage in range(STAGES):
+                series_at(series, stops[stop - 1] + (step + offsets[stage]) * share, weights)
+                for at in range(stage * size, (stage + 1) * size, LANES):
+                    store(rates, at, zeros())
+                apply(op, weights, trial if stage else q, rates[stage * size :], work)
+                used = 0
+                for earlier in range(stage + 1):
+                    if table[stage + 1, earlier] != 0:
+                        sources[used] = earlier * size
+                        shares[used] = table[stage + 1, earlier] * share * length
+                        used += 1
+                target = q if stage == STAGES - 1 else trial
+                for at in range(0, size, LANES):
+                    change = shares[0] * load(rates, sources[0] + at)
+                    for k in range(1, used):
+                        change = change + shares[k] * load(rates, sources[k] + at)
+                    store(target, at, load(q, at) + change)
+        for i in range(rows):
+            for j in range(op.columns):
+                frames[stop, i, j] = q[i * width + j]
+    return frames

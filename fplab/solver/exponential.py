@@ -1,0 +1,117 @@
+"""exp(τL) q as one series in Faber polynomials, for an operator that time only rescales.
+
+The polynomials belong to an ellipse around the spectrum, and follow a three-term recurrence. One
+run of it gives every time of a slab, from a number of terms that grows with the distance drifted,
+but only with the square root of the stiffness.
+"""
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import LANES, kernel, load, store
+from fplab.solver.operator import Operator, aligned, apply, workspace
+
+#: Terms are summed into the frames this many at a time, to save trips to memory.
+_BATCH = 8
+
+
+@kernel
+def _coefficients(times: Array, centre: float, size: float, shape: float, terms: int) -> Array:
+    """exp(τz) = Σ_k c_k F_k(z) at each τ, with z = size · (w + shape/w) − centre and
+    F_k = w^k + (shape/w)^k. The c_k are Bessel functions, found backwards by Miller's method."""
+    out = np.zeros((len(times), terms))
+    for m in range(len(times)):
+        z, c = times[m] * size, out[m]
+        if z == 0:
+            c[0] = 0.5
+            continue
+        later, current = 0.0, 1e-200
+        for k in range(terms - 1, -1, -1):
+            c[k] = current
+            later, current = current, k / z * current + shape * later
+            if abs(current) > 1e100:
+                scale = 1e-200 / abs(current)
+                later, current = later * scale, current * scale
+                for j in range(k, terms):
+                    c[j] *= scale
+        c[0] /= 2
+        # At z = 0 the sum is one, and that is what conserves mass.
+        before, at_zero, total = 2.0, centre / size, 2 * c[0]
+        for k in range(1, terms):
+            total += c[k] * at_zero
+            before, at_zero = at_zero, centre / size * at_zero - shape * before
+        for k in range(terms):
+            c[k] /= total
+    return out
+
+
+@kernel
+def advance(
+    op: Operator,
+    times: Array,
+    ellipse: tuple[float, float, float],
+    terms: int,
+    start: Array,
+    small: Array,
+) -> tuple[Array, int, float]:
+    """The masses at each of `times`, the terms taken, and the largest term over `small`.
+
+    The series stops once its terms are below `small` in every cell. If that takes more than
+    `terms`, the largest term is given as infinite.
+    """
+    _, _, rows, width = op.terms.shape
+    centre, real, imaginary = ellipse
+    size, shape = (real + imaginary) / 2, (real - imaginary) / (real + imaginary)
+    cells, work, weights = rows * width, workspace(op), np.full(1, 1 / size)
+    table = _coefficients(times, centre, size, shape, -(-terms // _BATCH) * _BATCH)
+    ring, sums = aligned(_BATCH * cells), aligned(len(times) * cells)
+    for i in range(rows):
+        for j in range(op.columns):
+            ring[i * width + j] = 2 * start[i, j]
+    largest, taken, term = 0.0, 0, np.inf
+    while taken < terms:
+        for k in range(max(taken, 1), taken + _BATCH):
+            now, last, before = (
+                k % _BATCH * cells,
+                (k - 1) % _BATCH * cells,
+                (k - 2) % _BATCH * cells,
+            )
+            # F_0 is 2, which halves the first step and spares it the older term.
+            scale = 0.5 if k == 1 else 1.0
+            weights[0], shift = scale / size, scale * centre / size
+            for at in range(0, cells, LANES):
+                store(
+                    ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
+                )
+            apply(op, weights, ring[last:], ring[now:], work)
+        _gather(table[:, taken : taken + _BATCH].copy(), ring, sums)
+        taken += _BATCH
+        term, latest = 0.0, ring[(_BATCH - 1) * cells :]
+        for i in range(rows):
+            for j in range(op.columns):
+                term = max(term, abs(latest[i * width + j]) / small[i, j])
+        term *= np.abs(table[:, taken - 2 : taken]).max()
+        largest = max(largest, term)
+        if not term > 1 and not np.abs(table[-1, taken - 1 :]).max() > abs(table[-1, taken - 1]):
+            break
+    frames = np.empty((len(times), rows, op.columns))
+    for m in range(len(times)):
+        for i in range(rows):
+            into, source = frames[m, i], sums[m * cells + i * width :]
+            for j in range(op.columns):
+                into[j] = source[j]
+    return frames, taken, largest if term <= 1 else np.inf
+
+
+@kernel
+def _gather(table: Array, ring: Array, sums: Array) -> None:
+    cells = len(ring) // _BATCH
+    active = np.flatnonzero(np.abs(table).sum(axis=1) > 1e-40)
+    for begin in range(0, cells, 32 * LANES):
+        for m in active:
+            c = table[m]
+            for at in range(begin, min(begin + 32 * LANES, cells), LANES):
+                total = load(sums, m * cells + at)
+                for k in range(_BATCH):
+                    total = total + c[k] * load(ring, k * cells + at)
+                store(sums, m * cells + at, total)

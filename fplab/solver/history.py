@@ -1,0 +1,112 @@
+"""A density over time: slabs, each with a mesh of its own and a Chebyshev series in time."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fplab.base import threads
+from fplab.base.arguments import Array
+from fplab.solver import interpolation, series
+from fplab.solver.mesh import Mesh
+
+_BLOCK = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The density at one time, on the nodes of a mesh at rest."""
+
+    mesh: Mesh
+    values: Array
+
+    @cached_property
+    def padded(self) -> Array:
+        return self.mesh.padded(self.values[None])
+
+    @cached_property
+    def mass(self) -> float:
+        return float((self.values * self.mesh.volumes).sum())
+
+    def evaluate(self, x: Array) -> Array:
+        """The density and its gradient, as (n, 1 + d)."""
+        if len(x) <= _BLOCK:
+            return interpolation.evaluate(self.mesh, self.padded, x)
+        mesh, padded = self.mesh, self.padded
+        parts = threads.blocks(len(x), _BLOCK)
+        return np.concatenate(
+            threads.spread(lambda b: interpolation.evaluate(mesh, padded, x[b]), parts)
+        )
+
+    def on_lines(self, lines: list[Array]) -> Array:
+        return interpolation.resample(self.mesh, self.values[None], lines)[0]
+
+    def on(self, mesh: Mesh) -> Array:
+        """The same density on another mesh, with the same mass."""
+        if mesh is self.mesh:
+            return self.values
+        values = self.on_lines([axis.nodes for axis in mesh.axes])
+        return values * (self.mass / (values * mesh.volumes).sum())
+
+
+def at_rest(mesh: Mesh, elapsed: float) -> Mesh:
+    """Where a travelling mesh stands after some time."""
+    if not mesh.moving:
+        return mesh
+    return Mesh(
+        tuple(
+            replace(
+                a, lower=a.lower + d, upper=a.upper + d, clusters=a.clusters + [d, 0, 0], speed=0.0
+            )  # noqa: RUF005
+            for a, d in zip(mesh.axes, mesh.shift(elapsed), strict=True)
+        )
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    t0: float
+    t1: float
+    mesh: Mesh
+    #: The density's Chebyshev coefficients, as (term, rows, columns).
+    terms: Array
+
+    def values(self, shares: Array) -> Array:
+        return series.combine(series.basis(shares, len(self.terms)), self.terms)
+
+    def frame(self, t: float) -> Frame:
+        share = np.array([(t - self.t0) / (self.t1 - self.t0)])
+        return Frame(at_rest(self.mesh, t - self.t0), self.values(share)[0])
+
+    def evaluate(self, x: Array, t: Array) -> Array:
+        """The density and its gradient at points that each have their own time."""
+        if self.mesh.moving:
+            x = x - np.column_stack(self.mesh.shift(t - self.t0))
+        shares = (t - self.t0) / (self.t1 - self.t0)
+        return interpolation.evaluate(self.mesh, self.mesh.padded(self.terms), x, shares)
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    slabs: list[Slab]
+
+    @cached_property
+    def _cuts(self) -> list[float]:
+        return [slab.t1 for slab in self.slabs[:-1]]
+
+    def slab(self, t: float) -> Slab:
+        return self.slabs[bisect_left(self._cuts, t)]
+
+    def frame(self, t: float) -> Frame:
+        return self.slab(t).frame(t)
+
+    def evaluate(self, x: Array, t: Array) -> Array:
+        """The density and its gradient, as (n, 1 + d), at one time or one for each point."""
+        if not t.ndim:
+            return self.frame(float(t)).evaluate(x)
+        owner, out = np.searchsorted(self._cuts, t), np.empty((len(x), 1 + x.shape[1]))
+        for k in np.unique(owner):
+            mine = owner == k
+            out[mine] = self.slabs[k].evaluate(x[mine], t[mine])
+        return out

@@ -1,0 +1,127 @@
+"""A grid of one or two axes.
+
+Kernels see every field as (rows, columns): x runs down and y across in 2D, and 1D is one row.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fplab.base import arguments
+from fplab.base.arguments import Array
+from fplab.base.compiled import inlined, kernel
+from fplab.base.errors import InputError
+from fplab.solver.axis import Axis
+from fplab.solver.stencils import REACH
+
+#: A stencil must not reach through one end and out of the other.
+FEWEST_POINTS = REACH
+_SINGLE_ROW = Axis(0.0, 1.0, 1)
+
+
+@dataclass(frozen=True, init=False)
+class Grid:
+    """A fixed grid of equal cells, for convergence studies. Each argument may be a pair in 2D.
+
+    >>> Grid(-5, 5, [64, 32]).points
+    (64, 32)
+    """
+
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+    points: tuple[int, ...]
+
+    def __init__(self, lower: Any, upper: Any, points: Any) -> None:
+        given = {"lower": lower, "upper": upper, "points": points}
+        parts = [np.atleast_1d(arguments.reals(value, name)) for name, value in given.items()]
+        if any(part.shape not in ((1,), (2,)) for part in parts):
+            raise InputError(f"Grid({lower}, {upper}, {points}) needs a number or a pair for each.")
+        low, high, n = (part.tolist() for part in np.broadcast_arrays(*parts))
+        if any(a >= b for a, b in zip(low, high, strict=True)):
+            raise InputError(f"The grid's lower = {lower} must be below its upper = {upper}.")
+        sizes = tuple(arguments.count(k, "points", least=FEWEST_POINTS + 2) for k in n)
+        vars(self).update(lower=tuple(low), upper=tuple(high), points=sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    axes: tuple[Axis, ...]
+
+    @property
+    def dim(self) -> int:
+        return len(self.axes)
+
+    @cached_property
+    def sides(self) -> tuple[Axis, Axis]:
+        """The axis of the rows and that of the columns."""
+        return (_SINGLE_ROW, *self.axes)[-2:]  # type: ignore[return-value]
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return self.sides[0].n, self.sides[1].n
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @cached_property
+    def moving(self) -> bool:
+        return any(axis.speed for axis in self.axes)
+
+    def oriented(self, parts: list[Array]) -> list[Array]:
+        """One array for each axis, turned so that they broadcast to the mesh's shape."""
+        return [parts[0][None, :]] if self.dim == 1 else [parts[0][:, None], parts[1][None, :]]
+
+    @cached_property
+    def coordinates(self) -> list[Array]:
+        return self.oriented([axis.nodes for axis in self.axes])
+
+    @cached_property
+    def volumes(self) -> Array:
+        return 1 / (self.sides[0].metric[0][:, None] * self.sides[1].metric[0])
+
+    def shift(self, elapsed: Any) -> list[Any]:
+        """How far each axis has travelled."""
+        return [axis.speed * elapsed for axis in self.axes]
+
+    def padded(self, fields: Array) -> Array:
+        """Densities (k, rows, columns) with their ghost cells around them."""
+        pad = REACH * (self.dim - 1)
+        return _pad(fields, pad, self.sides[0].ghosts, self.sides[1].ghosts)
+
+
+@inlined
+def fill_row_ends(flat: Array, start: int, n: int, ghosts: Array, sign: int) -> None:
+    """Set the ghost cells of the row whose first own cell is flat[start]."""
+    for g in range(2 * REACH):
+        cell = g - REACH if g < REACH else n + g - REACH
+        flat[start + cell] = ghosts[sign, g] * flat[start + ghosts[0, g]]
+
+
+@inlined
+def fill_ghost_rows(flat: Array, start: int, n: int, pitch: int, ghosts: Array, sign: int) -> None:
+    """Set the ghost rows of the field whose first own row begins at flat[start]."""
+    for g in range(2 * REACH):
+        row = g - REACH if g < REACH else n + g - REACH
+        for j in range(pitch):
+            flat[start + row * pitch + j] = ghosts[sign, g] * flat[start + ghosts[0, g] * pitch + j]
+
+
+@kernel
+def _pad(fields: Array, pad: int, down: Array, across: Array) -> Array:
+    count, rows, columns = fields.shape
+    pitch = columns + 2 * REACH
+    size = (rows + 2 * pad) * pitch
+    flat = np.zeros(count * size + REACH)  # eight lanes may be loaded from the last cell
+    for k in range(count):
+        for i in range(rows):
+            start = k * size + (i + pad) * pitch + REACH
+            row = flat[start : start + columns]
+            for j in range(columns):
+                row[j] = fields[k, i, j]
+            fill_row_ends(flat, start, columns, across, 1)
+        if pad:
+            fill_ghost_rows(flat, k * size + pad * pitch, rows, pitch, down, 1)
+    return flat[: count * size].reshape(count, rows + 2 * pad, pitch)

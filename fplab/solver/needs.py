@@ -1,0 +1,118 @@
+"""What one axis has to cover and how finely, and the cheapest axis that does so."""
+
+from dataclasses import dataclass
+from math import asinh, ceil
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import inlined, kernel
+from fplab.solver.axis import NO_CLUSTERS, Axis
+
+FEWEST_CELLS = 16
+_MOST_CLUSTERS = 40
+#: Equal cells are quicker to search and to step, so clusters have to save this factor.
+_WORTH_CLUSTERING = 1.6
+
+
+@dataclass(frozen=True)
+class Need:
+    """Cover `lower` to `upper`, with at least `density[i]` cells per unit length on the stretch
+    from `edges[i]` to `edges[i + 1]`."""
+
+    lower: float
+    upper: float
+    edges: Array
+    density: Array
+    speed: float = 0.0
+    #: An axis in use that still serves.
+    met_by: Axis | None = None
+
+    def at(self, x: Array) -> Array:
+        return np.concatenate([[0], self.density, [0]])[np.searchsorted(self.edges, x)]
+
+    def finer(self, other: "Need") -> "Need":
+        """The same range, with the greater density of the two."""
+        edges = np.union1d(self.edges, other.edges)
+        density = np.maximum(self.at(edges[1:]), other.at(edges[1:]))
+        return Need(self.lower, self.upper, edges, density, self.speed)
+
+
+def stretches(lower: Array, upper: Array, density: Array) -> Need:
+    """The need of stretches that may overlap, each with its own density."""
+    edges = np.unique(np.linspace(lower, upper, 9 if len(lower) < 100 else 2))
+    wanted = np.zeros(len(edges) - 1)
+    for first, last, value in zip(*np.searchsorted(edges, [lower, upper]), density, strict=True):
+        np.maximum(wanted[first:last], value, out=wanted[first:last])
+    return Need(float(edges[0]), float(edges[-1]), edges, wanted)
+
+
+def fit(need: Need, ends: tuple[str, str], pinned: Array = NO_CLUSTERS) -> Axis:
+    """The axis with about the fewest cells that meets the need and has the pinned clusters."""
+    cells, level, clusters = _fit(need.edges, need.density, need.lower, need.upper, pinned)
+    n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)
+    return Axis(need.lower, need.upper, n, ends, level, clusters, need.speed)
+
+
+@inlined
+def _cells(cluster: Array, lower: float, upper: float) -> float:
+    """The cells that a cluster adds for each unit of its strength."""
+    return asinh((upper - cluster[0]) / cluster[1]) - asinh((lower - cluster[0]) / cluster[1])
+
+
+@inlined
+def _radius(cluster: Array, edges: Array, i: int) -> float:
+    """A cluster's strength over the least density that it gives to stretch i."""
+    far = max(abs(edges[i] - cluster[0]), abs(edges[i + 1] - cluster[0]))
+    return np.sqrt(far * far + cluster[1] * cluster[1])
+
+
+@kernel
+def _fit(
+    edges: Array, wanted: Array, lower: float, upper: float, pinned: Array
+) -> tuple[float, float, Array]:
+    """Greedily cover the greatest shortfall with a cluster, and the rest with equal cells."""
+    clusters, count, spent = np.zeros((len(pinned) + _MOST_CLUSTERS + 1, 3)), len(pinned), 0.0
+    short = wanted.copy()
+    for i in range(len(short)):
+        if edges[i + 1] <= lower or edges[i] >= upper:
+            short[i] = 0
+    for k in range(count):
+        for j in range(3):
+            clusters[k, j] = pinned[k, j]
+        spent += clusters[k, 2] * _cells(clusters[k], lower, upper)
+        for i in range(len(short)):
+            short[i] -= clusters[k, 2] / _radius(clusters[k], edges, i)
+    best, cheapest = (0.0, 0.0, clusters[:0].copy()), np.inf
+    for step in range(_MOST_CLUSTERS + 1):
+        worst = short.argmax()
+        level = max(short[worst], 4 / (upper - lower))
+        cells = spent + level * (upper - lower)
+        penalty = 1.02**count * (_WORTH_CLUSTERING if step and not len(pinned) else 1.0)
+        if cells * penalty < cheapest:
+            best, cheapest = (cells, level, clusters[:count].copy()), cells * penalty
+        if short[worst] < level or spent * penalty > cheapest:
+            break
+        first = last = worst
+        while first > 0 and short[first - 1] > short[worst] / 2:
+            first -= 1
+        while last + 1 < len(short) and short[last + 1] > short[worst] / 2:
+            last += 1
+        clusters[count, 0] = (edges[first] + edges[last + 1]) / 2
+        # Narrower than this, the map itself would be rough on the scale of its cells.
+        clusters[count, 1] = max(0.7 * (edges[last + 1] - edges[first]), 12 / wanted[worst])
+        chosen, strength, price = count, 0.0, np.inf
+        for k in range(count + 1):
+            needed = 0.0
+            for i in range(first, last + 1):
+                needed = max(needed, short[i] * _radius(clusters[k], edges, i))
+            # A cluster's tails serve later shortfalls too, so strengthening one is worth more.
+            cost = needed * _cells(clusters[k], lower, upper) * (2.0 if k == count else 1.0)
+            if cost < price:
+                chosen, strength, price = k, needed, cost
+        clusters[chosen, 2] += strength
+        spent += strength * _cells(clusters[chosen], lower, upper)
+        count += chosen == count
+        for i in range(len(short)):
+            short[i] -= strength / _radius(clusters[chosen], edges, i)
+    return best

@@ -1,0 +1,218 @@
+"""The forward equation on a mesh, for the cell masses q:
+
+    dq/dt = Σ_i D_i(u_i q) + Σ_i D_i²(w_i q) + D_x D_y(m q)
+
+Here u = −b, w = diag(a)/2 and m = a_xy belong to the SDE of ξ(X), by Itô's formula, so the same
+constant stencils serve every mesh. Time enters as a short sum, Σ_r weight_r(t) · term_r(x).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import LANES, inlined, kernel, load, store, unmanaged, zeros
+from fplab.model.domain import ABSORBING, REFLECTING
+from fplab.solver.mesh import Mesh, fill_ghost_rows, fill_row_ends
+from fplab.solver.stencils import REACH, Stencil
+
+#: The terms, by whether they are differenced down the rows or across the columns.
+U_DOWN, U_ACROSS, W_DOWN, W_ACROSS, MIXED = range(5)
+_DENSITY, _FLUX = 1, 2  # rows of Axis.ghosts
+
+
+class Operator(NamedTuple):
+    """`terms` is (5, rank, rows, width), with rows filled up with zeros to whole lanes."""
+
+    terms: Array
+    present: Array
+    columns: int
+    down: Array
+    across: Array
+    #: Whether the mixed term must be split evenly between the two fluxes, as a wall sees each.
+    walled: bool
+    first: tuple[float, ...]
+    second: tuple[float, ...]
+    peaks: tuple[float, float, float]
+
+
+def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
+    """From `values`: the entries of b and a at the nodes, as (entry, rank, rows, columns)."""
+    down, across = mesh.sides
+    terms, present = _carry(values, down.metric, across.metric)
+    walled = any(end in (REFLECTING, ABSORBING) for axis in mesh.axes for end in axis.ends)
+    return Operator(terms, present, across.n, down.ghosts, across.ghosts, walled, *stencil)
+
+
+@kernel
+def aligned(size: int) -> Array:
+    """Zeros that begin on a cache line, so that no load of whole lanes straddles two."""
+    block = np.zeros(size + LANES)
+    skip = (-np.intp(block.ctypes.data) % 64) // 8
+    return block[skip : skip + size]
+
+
+@kernel
+def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array]:
+    entries, rank, rows, columns = values.shape
+    width = -(-columns // LANES) * LANES
+    terms = aligned(5 * rank * rows * width).reshape(5, rank, rows, width)
+    dim = 1 if entries == 2 else 2
+    for r in range(rank):
+        for i in range(rows):
+            for j in range(columns):
+                b, a = values[dim - 1, r, i, j], values[2 * dim - 1, r, i, j]
+                terms[U_ACROSS, r, i, j] = -(b * across[0, j] + a * across[1, j] / 2)
+                terms[W_ACROSS, r, i, j] = a * across[0, j] * across[0, j] / 2
+            for j in range(columns * (dim - 1)):
+                b, a = values[0, r, i, j], values[2, r, i, j]
+                terms[U_DOWN, r, i, j] = -(b * down[0, i] + a * down[1, i] / 2)
+                terms[W_DOWN, r, i, j] = a * down[0, i] * down[0, i] / 2
+                terms[MIXED, r, i, j] = values[4, r, i, j] * down[0, i] * across[0, j]
+    present = np.zeros(5, np.bool_)
+    for term in range(5):
+        for value in terms[term].reshape(-1):
+            if value != 0:
+                present[term] = True
+                break
+    return terms, present
+
+
+@kernel
+def workspace(op: Operator) -> Array:
+    rows, width = op.terms.shape[2:]
+    return aligned(width + 2 * REACH + (rows > 1) * (1 + op.walled) * (rows + 2 * REACH) * width)
+
+
+@inlined
+def _add_first(
+    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
+) -> None:
+    for j in range(0, n, LANES):
+        total = weights[0] * (load(flat, at + j + stride) - load(flat, at + j - stride))
+        for k in range(1, REACH):
+            step = (k + 1) * stride
+            total = total + weights[k] * (load(flat, at + j + step) - load(flat, at + j - step))
+        store(out, to + j, load(out, to + j) + scale * total)
+
+
+@inlined
+def _add_second(
+    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
+) -> None:
+    for j in range(0, n, LANES):
+        total = weights[0] * load(flat, at + j)
+        for k in range(1, REACH + 1):
+            total = total + weights[k] * (
+                load(flat, at + j + k * stride) + load(flat, at + j - k * stride)
+            )
+        store(out, to + j, load(out, to + j) + total)
+
+
+@unmanaged
+def _first_down(
+    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
+) -> None:
+    _add_first(out, to, flat, at, n, stride, weights, scale)
+
+
+@unmanaged
+def _second_down(
+    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
+) -> None:
+    _add_second(out, to, flat, at, n, stride, weights)
+
+
+@inlined
+def _product(
+    op: Operator, term: int, weights: Array, q: Array, begin: int, n: int, out: Array, to: int
+) -> None:
+    """out[to:] = term · q, for n cells from the flat index `begin`."""
+    _, rank, rows, width = op.terms.shape
+    field, leading = rows * width, weights[0]
+    source = term * rank * field + begin
+    if rank == 1:
+        for j in range(0, n, LANES):
+            store(out, to + j, leading * load(op.terms, source + j) * load(q, begin + j))
+        return
+    for j in range(0, n, LANES):
+        value = leading * load(op.terms, source + j)
+        for r in range(1, rank):
+            value = value + weights[r] * load(op.terms, source + r * field + j)
+        store(out, to + j, value * load(q, begin + j))
+
+
+@unmanaged
+def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> None:
+    """Add dq/dt, at the time with these weights, to `out`. Both are flat, with padded rows."""
+    present, first, second = op.present, op.first, op.second
+    _, _, rows, width = op.terms.shape
+    size, top = rows * width, REACH * width
+    # The workspace holds a row with its ghost cells, then two fields with their ghost rows.
+    row, field, other = REACH, width + 2 * REACH + top, width + 2 * REACH + size + 3 * top
+    ends_across = op.across[_DENSITY, 0] != 0 or op.across[_DENSITY, -1] != 0
+    ends_down = op.down[_DENSITY, 0] != 0 or op.down[_DENSITY, -1] != 0
+    split = present[MIXED] and op.walled
+    if present[W_DOWN]:
+        _product(op, W_DOWN, weights, q, 0, size, work, field)
+        if ends_down:
+            fill_ghost_rows(work, field, rows, width, op.down, _DENSITY)
+        _second_down(out, 0, work, field, size, width, second)
+    if present[U_DOWN] or present[MIXED]:
+        _product(op, U_DOWN, weights, q, 0, size, work, field)
+    if split:
+        _product(op, MIXED, weights, q, 0, size, work, other)
+        fill_ghost_rows(work, other, rows, width, op.down, _DENSITY)
+    for at in range(0, size, width):
+        if present[MIXED]:
+            _product(op, MIXED, weights, q, at, width, work, row)
+            if ends_across:
+                fill_row_ends(work, row, op.columns, op.across, _DENSITY)
+            _add_first(work, field + at, work, row, width, 1, first, 0.5 if split else 1.0)
+        if present[U_ACROSS] or split:
+            _product(op, U_ACROSS, weights, q, at, width, work, row)
+            if split:
+                _first_down(work, row, work, other + at, width, width, first, 0.5)
+            if ends_across:
+                fill_row_ends(work, row, op.columns, op.across, _FLUX)
+            _add_first(out, at, work, row, width, 1, first, 1.0)
+        if present[W_ACROSS]:
+            _product(op, W_ACROSS, weights, q, at, width, work, row)
+            if ends_across:
+                fill_row_ends(work, row, op.columns, op.across, _DENSITY)
+            _add_second(out, at, work, row, width, 1, second)
+    if present[U_DOWN] or present[MIXED]:
+        if ends_down:
+            fill_ghost_rows(work, field, rows, width, op.down, _FLUX)
+        _first_down(out, 0, work, field, size, width, first, 1.0)
+
+
+@kernel
+def spectrum(op: Operator, weights: Array) -> Array:
+    """Bounds from the coefficients frozen in each cell: on the eigenvalues' real and imaginary
+    parts, and on the damping down the rows and across the columns."""
+    terms = op.terms
+    _, rank, rows, width = terms.shape
+    odd, even, mixed = op.peaks
+    local, largest = np.zeros((5, width)), np.zeros((4, width))
+    for i in range(rows):
+        for term in range(5):
+            if op.present[term]:
+                for j in range(0, width, LANES):
+                    value = zeros()
+                    for r in range(rank):
+                        value = value + weights[r] * load(
+                            terms, ((term * rank + r) * rows + i) * width + j
+                        )
+                    store(local, term * width + j, value)
+        for j in range(width):
+            real = even * (local[W_DOWN, j] + local[W_ACROSS, j]) + mixed * abs(local[MIXED, j])
+            imaginary = odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
+            largest[0, j], largest[1, j] = max(largest[0, j], real), max(largest[1, j], imaginary)
+            largest[2, j] = max(largest[2, j], even * local[W_DOWN, j])
+            largest[3, j] = max(largest[3, j], even * local[W_ACROSS, j])
+    bounds = np.zeros(4)
+    for k in range(4):
+        for j in range(width):
+            bounds[k] = max(bounds[k], largest[k, j])
+    return bounds

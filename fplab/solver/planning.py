@@ -1,0 +1,132 @@
+"""From what the last slab showed to what the next one needs: box, spacing and length."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
+from fplab.model.domain import OPEN
+from fplab.solver.axis import LEVEL, Axis
+from fplab.solver.inspection import Profile
+from fplab.solver.needs import Need
+
+#: A slab is planned to meet each target, and kept if it misses by no more than this factor.
+SLACK = 4.0
+#: Cells beyond the density's predicted reach. More cost points, and fewer cost rejected slabs.
+_SPARE_CELLS = 1.0
+
+
+@kernel
+def _occupied(filled: Array) -> Array:
+    """For each frame, the ξ of the first and last place where the density matters."""
+    out = np.empty((len(filled), 2))
+    for k in range(len(filled)):
+        for side in range(2):
+            line = filled[k, ::-1] if side else filled[k, :]
+            i = 0
+            while i < len(line) - 1 and line[i] < 1:
+                i += 1
+            edge = float(i)
+            if i and line[i - 1] > 0 and line[i] >= 1:
+                edge -= np.log(line[i]) / np.log(line[i] / line[i - 1])
+            out[k, side] = len(line) - 1 - edge if side else edge
+    return out
+
+
+@kernel
+def _wanted(rough: Array, cells: Array, order: int, safety: float) -> Array:
+    """The cells per unit length that would bring the local error to what is allowed."""
+    out = np.empty(len(rough))
+    for i in range(len(rough)):
+        worst = 0.0
+        for j in range(max(i - 3, 0), min(i + 4, len(rough))):
+            worst = max(worst, rough[j])
+        out[i] = cells[i] * safety * min(max(worst ** (1 / order), 0.2), 3.0)
+    return out
+
+
+def _growth(first: float, second: float, stretch: float) -> float:
+    """How far an edge will advance, from how far it did in the two halves of the last slab."""
+    if second <= 0:
+        return max(second - first, 0) * min(stretch, 2) ** 2 / 2
+    ratio = min(second / first, 2.0) if first > 0 else 2.0
+    # Spreading slows ever less, so a slowing is only partly believed.
+    ratio = ratio**0.3 if ratio < 1 else ratio ** min(1, 1.5 / stretch)
+    halves = 2 * stretch
+    return second * (halves if abs(ratio - 1) < 1e-3 else ratio * (ratio**halves - 1) / (ratio - 1))
+
+
+class Showing:
+    """How one axis fared in some frames of a slab: as a rule its start, its middle and its end."""
+
+    def __init__(self, axis: Axis, profile: Profile, order: int) -> None:
+        self.axis, self.order, (self.rough, self.filled) = axis, order, profile
+        opened = axis.ends[0] == OPEN, axis.ends[1] == OPEN
+        #: For each frame: the roughness, and the density at either end if that is open.
+        self.worst = _summary(self.rough, self.filled, opened)
+
+    def again(self, tried: Need) -> Need:
+        """The need for another try at the same slab."""
+        axis, (roughest, *edges) = self.axis, self.worst.max(axis=0).tolist()
+        extra, rough = max(6.0, 0.15 * axis.n), self.rough.max(axis=0)
+        wider = axis.position(np.array([-0.5 - extra, axis.n - 0.5 + extra])).tolist()
+        lower = wider[0] if edges[0] > SLACK else axis.lower
+        upper = wider[1] if edges[1] > SLACK else axis.upper
+        if max(edges) > SLACK:  # a spill sheds ripples, which are no reason to refine
+            rough, roughest = self.rough[0], self.worst[0, 0] * (max(self.worst[0, 1:]) <= SLACK)
+        if roughest <= 2:
+            return replace(tried, lower=lower, upper=upper, met_by=None)
+        density = _wanted(rough, axis.metric[0], self.order, 1.03)
+        return Need(lower, upper, axis.faces, density, axis.speed).finer(tried)
+
+    def onward(self, last: float, length: float, left: float) -> Need:
+        """The need of the next slab, from its length, the last one's, and the time left."""
+        axis, stretch = self.axis, length / last
+        (low0, high0), (low1, high1), (low, high) = _occupied(self.filled).tolist()
+        down, up = (low0 - low1, low1 - low), (high1 - high0, high - high1)
+        speed = self._speed(down, up, last, left)
+        if speed != axis.speed:
+            slip = (speed - axis.speed) * last / 2 * axis.packed[LEVEL]
+            down, up = (down[0] + slip, down[1] + slip), (up[0] - slip, up[1] - slip)
+        low -= _growth(*down, stretch) + _SPARE_CELLS
+        high += _growth(*up, stretch) + _SPARE_CELLS
+        # A density that sharpened will go on doing so.
+        before, after = max(self.worst[1, 0], 1e-3), max(self.worst[2, 0], 1e-3)
+        trend = min(max(after / before, 1.0) ** (min(2 * stretch, 3) / self.order), 1.5)
+        density = _wanted(self.rough[-1], axis.metric[0], self.order, trend)
+        serves = low > -1.5 and high < axis.n + 0.5 and after * trend**self.order < 2
+        lower, upper = axis.position(np.array([low, high])).tolist()
+        moved = axis.speed * last
+        kept = axis if serves and not (speed or moved) else None
+        return Need(lower + moved, upper + moved, axis.faces + moved, density, speed, kept)
+
+    def _speed(
+        self, down: tuple[float, float], up: tuple[float, float], last: float, left: float
+    ) -> float:
+        """The axis travels while the density drifts much faster than it spreads, and far."""
+        axis = self.axis
+        if not axis.uniform or axis.ends != (OPEN, OPEN):
+            return 0.0
+        shift = (3 * (up[1] - down[1]) - (up[0] - down[0])) / 2
+        cells = shift + axis.speed * last * axis.packed[LEVEL]
+        spread = abs(sum(up) + sum(down)) / 2
+        worthwhile = abs(cells) > max(3 * spread, 2) and (
+            axis.speed or abs(cells) * left > 100 * last
+        )
+        return cells / last / axis.packed[LEVEL] if worthwhile else 0.0
+
+
+@kernel
+def _summary(rough: Array, filled: Array, opened: tuple[bool, bool]) -> Array:
+    """Also clears the roughness next to an open end, where the zeros beyond it cause some."""
+    out, n = np.zeros((len(rough), 3)), rough.shape[1]
+    for k in range(len(rough)):
+        for side in range(2):
+            if opened[side]:
+                for i in range(3):
+                    rough[k, n - 1 - i if side else i] = 0
+                out[k, 1 + side] = filled[k, n - 1 if side else 0]
+        for i in range(n):
+            out[k, 0] = max(out[k, 0], rough[k, i])
+    return out

@@ -1,0 +1,72 @@
+"""Chebyshev series in time, over the share of a slab from 0 to 1."""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import inlined, kernel
+
+
+@kernel
+def basis(shares: Array, terms: int) -> Array:
+    """The polynomials at each share, as (shares, terms)."""
+    out = np.ones((len(shares), terms))
+    for i in range(len(shares)):
+        z = 2 * shares[i] - 1
+        for k in range(1, terms):
+            out[i, k] = z if k == 1 else 2 * z * out[i, k - 1] - out[i, k - 2]
+    return out
+
+
+@inlined
+def series_at(series: Array, share: float, out: Array) -> None:
+    """Sum each column of `series` by Clenshaw's recurrence."""
+    z = 2 * share - 1
+    for column in range(series.shape[1]):
+        last, before = 0.0, 0.0
+        for k in range(len(series) - 1, 0, -1):
+            last, before = series[k, column] + 2 * z * last - before, last
+        out[column] = series[0, column] + z * last - before
+
+
+@cache
+def nodes(count: int, ends: bool = True) -> tuple[Array, Array]:
+    """Chebyshev points, with the ends or without, and the matrix from values there to a series."""
+    angles = np.linspace(0, np.pi, count) if ends else (np.arange(count) + 0.5) * np.pi / count
+    shares = np.sin(angles / 2) ** 2
+    return shares, np.linalg.inv(basis(shares, count))
+
+
+@cache
+def integrals(count: int, terms: int) -> Array:
+    """The integral of each polynomial from 0 to each of `count` nodes, as (count, terms)."""
+    antiderivatives = chebyshev.chebint(np.eye(terms), lbnd=-1, scl=0.5)
+    found = basis(nodes(count)[0], terms + 1)[:, : len(antiderivatives)] @ antiderivatives
+    found[0] = 0
+    return found
+
+
+@kernel
+def combine(matrix: Array, fields: Array) -> Array:
+    """matrix @ fields over their first axis. BLAS would start threads that fight with ours."""
+    count, rows, columns = fields.shape
+    out = np.zeros((len(matrix), rows, columns))
+    source, target = fields.reshape(count, -1), out.reshape(len(matrix), -1)
+    for start in range(0, rows * columns, 256):
+        for m in range(len(matrix)):
+            into = target[m, start : start + 256]
+            for k in range(count):
+                weight, part = matrix[m, k], source[k, start : start + 256]
+                if weight != 0:
+                    for j in range(len(into)):
+                        into[j] += weight * part[j]
+    return out
+
+
+@cache
+def thirds(count: int) -> Array:
+    """The matrix from values at the nodes to those at the start, the middle and the end."""
+    matrix = basis(np.array([0.0, 0.5, 1.0]), count) @ nodes(count)[1]
+    return np.where(np.abs(matrix) < 1e-13, 0, matrix)

@@ -1,0 +1,71 @@
+"""The error estimate: a second solution that shares no node, step or box with the first.
+
+The shadow is coarser in every respect, so its distance from the solution is mostly its own error,
+and bounds the solution's. It starts from the start, and so carries every earlier error with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
+from fplab.model.domain import OPEN
+from fplab.solver import inspection, interpolation
+from fplab.solver.axis import Axis
+from fplab.solver.history import Slab
+from fplab.solver.mesh import Mesh
+
+#: The shadow's share of the points on each axis. At order 16 its error is then 10 to 30 times
+#: the solution's; a coarser shadow is cheaper, and would object more often.
+COARSER = 0.83
+#: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
+_AGREED = 0.08
+#: The shares of a slab at which the two are compared. The middle ones are nodes of neither.
+SHARES = np.array([0.0, 0.21, 0.6, 1.0])
+
+
+class Gap(NamedTuple):
+    """At each of SHARES: the L1 distance, the bulk's level, and the highest density at which the
+    two disagree; and the solution's mass."""
+
+    l1: Array
+    level: Array
+    disputed: Array
+    mass: Array
+
+
+def coarser(mesh: Mesh, trim: bool) -> Mesh:
+    def thin(axis: Axis) -> Axis:
+        lower, upper, n = axis.lower, axis.upper, axis.n
+        if trim:
+            inner = axis.position(np.array([-0.2, n - 0.9])).tolist()
+            lower = inner[0] if axis.ends[0] == OPEN else lower
+            upper = inner[1] if axis.ends[1] == OPEN else upper
+        return Axis(
+            lower, upper, int(COARSER * n), axis.ends, axis.level, axis.clusters, axis.speed
+        )
+
+    return Mesh(tuple(map(thin, mesh.axes)))
+
+
+def gap(slab: Slab, shadow: Slab) -> Gap:
+    ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
+    theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
+    l1, disputed = _compare(ours, theirs, slab.mesh.volumes)
+    level, _, mass, _ = inspection.levels(ours, slab.mesh.volumes)
+    return Gap(l1, level, disputed, mass)
+
+
+@kernel
+def _compare(ours: Array, theirs: Array, volumes: Array) -> tuple[Array, Array]:
+    l1, disputed = np.zeros(len(ours)), np.zeros(len(ours))
+    for k in range(len(ours)):
+        for i in range(volumes.shape[0]):
+            for j in range(volumes.shape[1]):
+                p = ours[k, i, j]
+                miss = abs(p - theirs[k, i, j])
+                l1[k] += miss * volumes[i, j]
+                if miss > _AGREED * p:
+                    disputed[k] = max(disputed[k], abs(p))
+    return l1, disputed

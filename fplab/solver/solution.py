@@ -1,0 +1,272 @@
+"""The solved density, and every field that follows from it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fplab.base import arguments
+from fplab.base.arguments import Array
+from fplab.base.errors import InputError, Unresolved
+from fplab.model import callables, formula
+from fplab.model.catalogue import Chain
+from fplab.model.coefficients import VARIABLES
+from fplab.model.domain import Interval
+from fplab.model.sde import SDE
+from fplab.model.starts import Start
+from fplab.solver import integrals
+from fplab.solver.history import Frame
+from fplab.solver.record import Record
+from fplab.solver.score_field import ScoreField
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+#: The tolerance of the second solve that an expectation far out in the tail gets.
+_FINER, _FINEST = 1e-4, 1e-11
+
+
+class Error:
+    """Estimates of the worst errors over time."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        #: Of the density, in L1.
+        self.l1 = record.l1
+
+    @cached_property
+    def score(self) -> float:
+        """The root mean square of the score's error, over ‖s‖ plus its median."""
+        return self._record.score_error()
+
+    def __repr__(self) -> str:
+        return f"Error(l1={self.l1:.2g}, score={self.score:.2g})"
+
+
+class Solution:
+    """What `solve` returns: the density from `t_min` to `t1`, anywhere.
+
+    Points are (n, d), or in 1D also (n,) or a number. `t` is forward time: one for all points, or
+    one for each. Densities come as (n,), and vectors in the shape of the points.
+    """
+
+    def __init__(
+        self,
+        sde: SDE,
+        start: Start | str,
+        times: tuple[float, float, float],
+        tol: float,
+        record: Record,
+        again: Callable[[float], Record] | None = None,
+    ) -> None:
+        self.sde, self.tol, self.record, self._again = sde, tol, record, again
+        #: The start, or for a solution that was loaded, a description of it.
+        self.start = start
+        self.t0, self.t_min, self.t1 = times
+        self.dim = record.history.slabs[0].mesh.dim
+        self.names = sde.names(self.dim)
+        self.domain = sde.domain or (Interval(),) * self.dim
+        self.error = Error(record)
+        self._latest: tuple[float, Frame] | None = None
+
+    def _when(self, t: Any, n: int = 1) -> Array:
+        """The solver's own time."""
+        when, slack = (
+            arguments.times(t, n),
+            1e-12 * (self.t1 - self.t0) + 4 * np.spacing(abs(self.t1)),
+        )
+        if when.size and (when.min() < self.t_min - slack or when.max() > self.t1 + slack):
+            wrong = when.min() if when.min() < self.t_min - slack else when.max()
+            early = self.t0 <= wrong < self.t_min
+            fix = (
+                "The start is singular; lower t_min= in fp.solve."
+                if early
+                else "Solve a longer span."
+            )
+            raise InputError(
+                f"t = {wrong:g} is outside the solved times, {self.t_min:g} to {self.t1:g}. {fix}"
+            )
+        when = np.clip(when, self.t_min, self.t1)
+        return np.asarray(self.sde.clock(when) if isinstance(self.sde, Chain) else when)
+
+    def frame(self, t: float) -> Frame:
+        """The density on the solver's own grid."""
+        when, latest = float(self._when(t)), self._latest
+        if not latest or latest[0] != when:
+            self._latest = latest = when, self.record.history.frame(when)
+        return latest[1]
+
+    def floor(self, t: Any) -> Any:
+        """The lowest density that is trusted."""
+        return self.record.floor(self._when(t, np.size(t)))
+
+    def score_field(self, t: float) -> ScoreField:
+        """The extended score at one time, as samplers use it."""
+        return ScoreField(self.frame(t), self.floor(t))
+
+    def _fields(self, points: Array, t: Any) -> tuple[Array, Array, Array]:
+        """The density, its gradient, and whether they are trusted."""
+        when = self._when(t, len(points))
+        found = (
+            self.record.history.evaluate(points, when)
+            if when.ndim
+            else self.frame(t).evaluate(points)
+        )
+        p = np.where(np.isnan(points[:, 0] + points[:, -1]), np.nan, np.maximum(found[:, 0], 0))
+        return p, found[:, 1:], p >= self.record.floor(when)
+
+    def density(self, x: Any, t: Any) -> Array:
+        points, shape, _ = arguments.points(x, self.dim)
+        return self._fields(points, t)[0].reshape(shape)[()]
+
+    def log_density(self, x: Any, t: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.density(x, t))
+
+    def trusted(self, x: Any, t: Any) -> Array:
+        """Whether the density and the score are good to about 1 % there."""
+        points, shape, _ = arguments.points(x, self.dim)
+        return self._fields(points, t)[2].reshape(shape)[()]
+
+    def score(self, x: Any, t: Any) -> Array:
+        """s = ∇ log p; NaN where not trusted."""
+        points, _, shape = arguments.points(x, self.dim)
+        p, gradient, trusted = self._fields(points, t)
+        return (gradient / np.where(trusted, p, np.nan)[:, None]).reshape(shape)[()]
+
+    def extended_score(self, x: Any, t: Any) -> Array:
+        """The score, continued linearly beyond the trusted region so that it leads back."""
+        points, _, shape = arguments.points(x, self.dim)
+        s, times = (
+            self.score(points, t),
+            np.broadcast_to(arguments.times(t, len(points)), len(points)),
+        )
+        strays = np.flatnonzero(np.isnan(s[:, 0]))
+        strays = strays[np.argsort(times[strays], kind="stable")]
+        for rows in (
+            np.split(strays, np.flatnonzero(np.diff(times[strays])) + 1) if len(strays) else ()
+        ):
+            found = s[rows].T.copy()
+            self.score_field(times[rows[0]]).extend(points[rows].T.copy(), found)
+            s[rows] = found.T
+        return s.reshape(shape)[()]
+
+    def _mixed(self, x: Any, t: Any, drift: float, noise: float) -> Array:
+        """drift · b + noise · (∇·a + a s); NaN where not trusted."""
+        points, _, shape = arguments.points(x, self.dim)
+        out = self.score(points, t)
+        known = ~np.isnan(out[:, 0])
+        if known.any():
+            when = arguments.times(t, len(points))
+            at = points[known], when[known] if when.ndim else when
+            pull = np.einsum("nij,nj->ni", self.sde.noise_covariance(*at), out[known])
+            out[known] = drift * self.sde.ito_drift(*at) + noise * (
+                self.sde.noise_divergence(*at) + pull
+            )
+        return out.reshape(shape)[()]
+
+    def velocity(self, x: Any, t: Any) -> Array:
+        """v = b − ½ ∇·a − ½ a s, of the probability flow; NaN where not trusted."""
+        return self._mixed(x, t, 1, -0.5)
+
+    def reverse_drift(self, x: Any, t: Any) -> Array:
+        """b̃ = −b + ∇·a + a s, at forward time t; NaN where not trusted."""
+        return self._mixed(x, t, -1, 1)
+
+    def current(self, x: Any, t: Any) -> Array:
+        """J = p v, and zero where the density is too low to be trusted."""
+        points, _, shape = arguments.points(x, self.dim)
+        p, _, trusted = self._fields(points, t)
+        v = np.where(trusted[:, None], self.velocity(points, t), 0)
+        return (p[:, None] * v).reshape(shape)[()]
+
+    def mass(self, t: Any) -> Any:
+        """∫p, at one time or at several."""
+        return _each(lambda time: self.frame(time).mass, t)
+
+    def expect(self, f: Any, t: Any) -> Any:
+        """E f(X_t), for a formula or a callable f(x, t) that gives (n,), at one time or several.
+
+        It is good to 10 tol of E|f|, or raises `Unresolved`.
+        """
+        if isinstance(f, str):
+            tree = formula.parse(f, self.sde.symbols(self.dim))
+            program = formula.Program([tree], (*VARIABLES[: self.dim], "t"))
+            return _each(
+                lambda time: self._expect(lambda x: program(*x.T, time)[0] + 0 * x[:, 0], time), t
+            )
+        if not callable(f):
+            raise InputError(f"f = {f!r} must be a formula, or a callable f(x, t).")
+        return _each(
+            lambda time: self._expect(lambda x: callables.scalars(f, "f", x, time), time), t
+        )
+
+    def _expect(self, f: Callable[[Array], Array], t: float) -> float:
+        when = float(self._when(t))
+        for record in (lambda: self.record, lambda: self._finer):
+            if found := record():
+                floor = found.floor(when)
+                ours, theirs = (
+                    integrals.expectation(history.frame(when), floor, f, self.tol)
+                    for history in (found.history, found.shadow)
+                )
+                doubt = abs(ours.value - theirs.value) + ours.beyond + ours.error
+                if doubt <= 10 * self.tol * ours.size:
+                    return float(ours.value)
+        raise Unresolved(
+            f"E f at t = {t:g} is about {ours.value:.3g}, but only to {doubt / ours.size:.1g} of E|f|, "
+            f"where {10 * self.tol:g} is promised. f weighs on the far tail, and its mean may not "
+            "even exist. Cut f off there, or solve with a larger tol to accept fewer digits."
+        )
+
+    @cached_property
+    def _finer(self) -> Record | None:
+        """The same problem, solved further into the tails, if that can be done."""
+        try:
+            return self._again(max(_FINER * self.tol, _FINEST)) if self._again else None
+        except Unresolved:
+            return None
+
+    def cdf(self, x: Any, t: Any) -> Array:
+        """P(X_t ≤ x), in 1D."""
+        if self.dim != 1:
+            raise InputError('cdf is for 1D problems. In 2D, use expect("x < a and y < b", t).')
+        points, shape, _ = arguments.points(x, 1)
+        times, out = arguments.times(t, len(points)), np.empty(len(points))
+        for time in np.unique(times):
+            rows = times == time if times.ndim else slice(None)
+            out[rows] = integrals.cumulative(self.frame(time), points[rows, 0])
+        return out.reshape(shape)[()]
+
+    def sample(self, n: int, t: float, seed: Any = None) -> Array:
+        """n independent draws from the interpolated density, as (n, d)."""
+        return integrals.draws(self.frame(t), arguments.count(n, "n"), arguments.seed_of(seed))
+
+    def to_xarray(self, times: Any = None, *, points: int | None = None) -> "xr.Dataset":
+        """`density`, `score` and `velocity` at the given times, on one grid that suits them all."""
+        from fplab.solver.export import dataset
+
+        return dataset(self, times, points)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a NetCDF file, which `fp.load` reads back to the last bit."""
+        from fplab.solver.storage import save
+
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_again": None, "_latest": None}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution of {self.sde!r} from {self.start}, t = {self.t_min:g} to {self.t1:g}, "
+            f"L1 error at most {self.error.l1:.1e}>"
+        )
+
+
+def _each(f: Callable[[float], float], t: Any) -> Any:
+    times = arguments.reals(t, "t")
+    values = [f(time) for time in times.ravel().tolist()]
+    return np.reshape(values, times.shape) if times.ndim else values[0]

@@ -1,0 +1,218 @@
+"""The coefficients over one slab of time, as a short sum Σ_r weight_r(t) · (their value at t_r).
+
+The sum is found at a few probe points, and then checked on the whole mesh. A slab is cut short
+where the coefficients jump or change too fast.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from math import ceil, floor
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
+from fplab.base.errors import Unresolved
+from fplab.model.coefficients import Coefficients
+from fplab.solver import series
+from fplab.solver.mesh import Mesh
+
+_TERMS = 17
+_PROBES = 16
+#: Times at which the whole span is looked at, so that no pulse falls between a slab's own times.
+#: A formula takes them all in one call; a callable needs a call for each.
+_WATCH_FORMULAS, _WATCH_CALLABLES = 2048, 256
+_CONSTANT = np.ones((1, 1))
+
+
+@dataclass(frozen=True)
+class Window:
+    """`weights` holds a Chebyshev series over [t0, t1] for each of the `times`."""
+
+    t0: float
+    t1: float
+    times: Array
+    weights: Array
+
+    @property
+    def length(self) -> float:
+        return self.t1 - self.t0
+
+    def cut(self, share: float) -> "Window":
+        """The first part of the window."""
+        shares, to_series = series.nodes(len(self.weights), ends=False)
+        weights = to_series @ series.basis(share * shares, len(shares)) @ self.weights
+        return Window(self.t0, self.t0 + share * self.length, self.times, weights)
+
+    def sample(self, coefficients: Coefficients, mesh: Mesh) -> Array:
+        """The entries of b and a, as (entry, rank, rows, columns)."""
+        return _sample(coefficients, mesh, mesh.coordinates, self.t0, self.times[:, None, None])
+
+
+def _sample(coefficients: Coefficients, mesh: Mesh, x: list[Array], t0: float, t: Array) -> Array:
+    """As seen from the mesh, which may travel."""
+    if not mesh.moving:
+        return coefficients.sampled(x, t)
+    values = coefficients.sampled([c + d for c, d in zip(x, mesh.shift(t - t0), strict=True)], t)
+    for entry, axis in zip(values, mesh.axes, strict=False):
+        entry -= axis.speed
+    return values
+
+
+@cache
+def _scattered(dim: int) -> Array:
+    """Shares of each axis that fill a square evenly."""
+    steps = np.arange(_PROBES * dim) + 0.5
+    return np.array([steps / len(steps), steps * (5**0.5 - 1) / 2 % 1])[:dim]
+
+
+def _per_cell(metrics: list[Array]) -> Array:
+    """What turns each entry of b and a into cells."""
+    if len(metrics) == 1:
+        return np.array([metrics[0], metrics[0] ** 2])
+    x, y = np.broadcast_arrays(*metrics)
+    return np.array([x, y, x * x, y * y, x * y])
+
+
+def open_window(
+    coefficients: Coefficients,
+    mesh: Mesh,
+    t0: float,
+    t1: float,
+    span: tuple[float, float],
+    error: float,
+) -> tuple[Window, Array]:
+    """The longest window from t0 that ends by t1, and its sample on the mesh."""
+    if not (coefficients.may_use_time or mesh.moving):
+        window = Window(t0, t1, np.array([t0]), _CONSTANT)
+        return window, window.sample(coefficients, mesh)
+    cells = [(s * a.n).astype(int) for s, a in zip(_scattered(mesh.dim), mesh.axes, strict=True)]
+    watch = _WATCH_FORMULAS if coefficients.from_formulas else _WATCH_CALLABLES
+    lattice = span[0], (span[1] - span[0]) / watch
+    units = _per_cell(mesh.oriented([axis.metric[0] for axis in mesh.axes]))
+    for _ in range(4 * _TERMS):
+        window, check, shares = _longest(coefficients, mesh, cells, t0, t1, lattice, error)
+        times = np.append(window.times, check)
+        values = _sample(coefficients, mesh, mesh.coordinates, t0, times[:, None, None])
+        misfit, worst = _worst_cell(values, units, shares, window.length, error)
+        if misfit < 30:
+            return window, values[:, :-1].copy()
+        missed = np.unravel_index(worst, mesh.shape)[-mesh.dim :]
+        cells = [np.append(known, new) for known, new in zip(cells, missed, strict=True)]
+    raise _erratic(t0)
+
+
+def _erratic(t: float) -> Unresolved:
+    return Unresolved(
+        f"The coefficients are too erratic in time at t = {t:.6g}: they are singular there, random, "
+        "or rounded to float32. End before that time, compute them in float64, or raise tol."
+    )
+
+
+def _longest(
+    coefficients: Coefficients,
+    mesh: Mesh,
+    cells: list[Array],
+    t0: float,
+    t1: float,
+    lattice: tuple[float, float],
+    error: float,
+) -> tuple[Window, float, Array]:
+    """The window that the probes allow, a time at which to check it, and its weights then."""
+    x = [axis.nodes[index] for axis, index in zip(mesh.axes, cells, strict=True)]
+    units = _per_cell([a.metric[0][index] for a, index in zip(mesh.axes, cells, strict=True)])
+    nodes, to_series = series.nodes(_TERMS, ends=False)
+    origin, pitch = lattice
+    good, bad, end, found = t0, t1, t1, None
+    while True:
+        watched = np.arange(floor((t0 - origin) / pitch) + 1, ceil((end - origin) / pitch))
+        hair = max(1e-12 * (end - t0), 2 * np.spacing(max(abs(t0), abs(end))))
+        if end - t0 <= 4 * hair:
+            raise _erratic(t0)
+        inner = np.clip(origin + pitch * watched, t0 + hair, end - hair)
+        times = np.concatenate([t0 + (end - t0) * nodes, inner, (t0 + hair, end - hair)])
+        values = _sample(coefficients, mesh, x, t0, times[:, None])
+        basis = series.basis((times - t0) / (end - t0), _TERMS)
+        misfit, pivots, weights, terms = _compress(values, units, basis, to_series, end - t0, error)
+        if misfit <= 1:
+            spare = [k for k in _CHECKS if k not in pivots] or [0]
+            window = Window(t0, end, times[pivots], terms)
+            good, found = end, (window, times[spare[0]], weights[spare[0]])
+        else:
+            bad, excess = end, misfit
+        # A smooth limit need not be found exactly, but a jump must be.
+        if found and (good == t1 or excess < 1e4 or bad - good < 2 * hair):
+            return found
+        end = (good + bad) / 2 if found else t0 + (bad - t0) / 4
+
+
+_CHECKS = sorted(range(_TERMS), key=lambda k: abs(k - 0.4 * _TERMS))
+
+
+@kernel
+def _compress(
+    values: Array, units: Array, basis: Array, to_series: Array, length: float, error: float
+) -> tuple[float, Array, Array, Array]:
+    """How far the series through the first times misses the others, over what is allowed; the
+    pivot times; each of the first times as a sum of those; and the series of the sum's weights."""
+    entries, times, probes = values.shape
+    n, width = len(to_series), entries * probes
+    rest = np.empty((times, width))
+    for e in range(entries):
+        for j in range(probes):
+            size = 0.0
+            for t in range(n):
+                size = max(size, abs(values[e, t, j]))
+            allowed = error * (1 / (length * units[e, j]) + 0.1 * size)
+            for t in range(times):
+                rest[t, e * probes + j] = values[e, t, j] / allowed
+    terms = series.combine(to_series, rest[:n].reshape(n, 1, width))
+    fitted, misfit = series.combine(basis[n:], terms), 0.0
+    for t in range(n, times):
+        for j in range(width):
+            misfit = max(misfit, abs(fitted[t - n, 0, j] - rest[t, j]))
+    # Elimination with complete pivoting; `weights` keeps each row as a sum of the pivot rows.
+    pivots, weights, rank = np.zeros(n, np.intp), np.zeros((n, 1, n)), 0
+    while rank < n:
+        row, column = divmod(np.abs(rest[:n]).argmax(), width)
+        if abs(rest[row, column]) < 1 and (rank or rest[row, column] == 0):
+            break
+        pivots[rank], line, mix = row, rest[row].copy(), weights[row, 0].copy()
+        mix[rank] = -1
+        for t in range(n):
+            share = rest[t, column] / line[column]
+            for j in range(width):
+                rest[t, j] -= share * line[j]
+            for r in range(rank + 1):
+                weights[t, 0, r] -= share * mix[r]
+        rank += 1
+    if rank == 0:
+        rank = 1
+        weights[:, 0, 0] = 1
+    shares = weights[:, :, :rank].copy()
+    terms = series.combine(to_series, shares).reshape(n, rank)
+    used = n
+    while used > 1 and np.abs(terms[used - 1]).max() < 1e-14:
+        used -= 1
+    return misfit, pivots[:rank], shares.reshape(n, rank), terms[:used]
+
+
+@kernel
+def _worst_cell(
+    values: Array, units: Array, shares: Array, length: float, error: float
+) -> tuple[float, int]:
+    """Where the sum of the first samples misses the last by most, over what is allowed."""
+    entries, _, rows, columns = values.shape
+    worst, where = 0.0, 0
+    for e in range(entries):
+        for i in range(rows):
+            for j in range(columns):
+                miss = values[e, -1, i, j]
+                size = abs(miss)
+                for r in range(len(shares)):
+                    miss -= shares[r] * values[e, r, i, j]
+                    size = max(size, abs(values[e, r, i, j]))
+                allowed = error * (1 + 0.1 * size * length * units[e, i, j])
+                if abs(miss) * length * units[e, i, j] > worst * allowed:
+                    worst, where = abs(miss) * length * units[e, i, j] / allowed, i * columns + j
+    return worst, where
