@@ -24,10 +24,7 @@ class ScoreField:
 
     def __init__(self, frame: Frame, floor: float) -> None:
         self.frame, self.floor = frame, float(floor)
-
-    @cached_property
-    def _spline(self) -> Array:
-        return self.frame.mesh.padded(_filter(self.frame.padded[0], spline_filter()))[0]
+        self._spline = frame.mesh.padded(_filter(frame.padded[0], spline_filter()))[0]
 
     @cached_property
     def _anchors(self) -> Array:

@@ -1,0 +1,41 @@
+"""Where particles begin: draws from a law, or the user's own points."""
+
+from typing import Any
+
+import numpy as np
+
+from fplab.base import arguments
+from fplab.base.arguments import Array
+from fplab.base.errors import InputError
+from fplab.model.domain import Interval
+from fplab.model.starts import Start, as_start
+from fplab.particles.streams import sequence
+
+
+def seed_for(seed: int, purpose: int) -> int:
+    """A seed for the first draw, which shares no stream with the steps or with `seed` itself."""
+    return int(sequence(seed, purpose, 0).generate_state(1, np.uint64)[0])
+
+
+def checked(start: Any, n: int) -> tuple[Start | Array, int]:
+    """A law or (n, d) points, and d."""
+    if not (isinstance(start, list | tuple) or hasattr(start, "__array__")):
+        law = as_start(start)
+        return law, law.dim
+    points = arguments.reals(start, "start")
+    if points.shape not in ((n,), (n, 1), (n, 2)):
+        raise InputError(
+            f"start has shape {points.shape}, but must hold the n = {n} particles as (n, d). "
+            "For one point use fp.Point(x), and to draw from points use fp.Samples(points)."
+        )
+    return points.reshape(n, -1), points.size // n
+
+
+def points(start: Start | Array, domain: tuple[Interval, ...], n: int, seed: int) -> Array:
+    if not isinstance(start, np.ndarray):
+        return start.sample(n, seed=seed)
+    return start
+
+
+def described(start: Start | Array) -> str:
+    return f"<{len(start)} given points>" if isinstance(start, np.ndarray) else repr(start)
