@@ -79,6 +79,18 @@ class Coefficients:
     def may_use_time(self) -> bool:
         return not self.from_formulas or "t" in self._drift.uses | self._noise.uses
 
+    @cached_property
+    def polynomial(self) -> bool:
+        """Whether the coefficients are polynomials in space, in which nothing narrow can hide."""
+        return self.from_formulas and not (self._drift.curved | self._noise.curved) - {"t"}
+
+    def autonomous(self, x: Coordinates) -> bool:
+        """Whether time plays no part. Callables are judged at the points x, at a range of times."""
+        if self.from_formulas:
+            return not self.may_use_time
+        first, *later = (self.sampled(x, t, False) for t in (0.0, 1e-3, 0.13, 0.77, 9.1, 1.3e3, 1.7e6))
+        return all(np.array_equal(first, values, equal_nan=True) for values in later)
+
     def drift(self, x: Coordinates, t: Any) -> Entries:
         if callable(function := self.given_drift):
             given = _pointwise(lambda z, s: callables.vectors(function, "drift", z, s), x, t)
@@ -116,16 +128,16 @@ class Coefficients:
                 for i in axes
             ]
 
-    def sampled(self, x: Coordinates, t: Any) -> Array:
-        """The entries of b and then those of a, along a new first axis, and all finite."""
+    def sampled(self, x: Coordinates, t: Any, strict: bool = True) -> Array:
+        """The entries of b and then those of a, along a new first axis, and if `strict`, all finite."""
         entries = self.drift(x, t) + self.covariance(x, t)
         values = np.empty((len(entries), *np.broadcast(*x, t).shape))
         for row, entry in zip(values, entries, strict=True):
             row[...] = entry
-        if not np.isfinite(values).all():
+        if strict and not np.isfinite(values).all():
             entry, *index = np.argwhere(~np.isfinite(values))[0]
             *where, when = stacked([*x, t])[tuple(index)]
-            raise NotFinite(
+            raise InputError(
                 f"The {'drift' if entry < self.dim else 'noise'} is {values[entry, *index]} at "
                 f"x = {arguments.place(where)}, t = {when:.6g}. It must be finite wherever the "
                 "density can reach: state where the SDE lives with domain=fp.Interval(...), "
@@ -170,7 +182,3 @@ class Coefficients:
             self._program([formula.derivative(tree, name) for tree in self.given_noise])
             for name in VARIABLES[: self.dim]
         ]
-
-
-class NotFinite(InputError):
-    """A coefficient is NaN or infinite at a point that was asked for."""

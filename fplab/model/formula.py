@@ -253,15 +253,12 @@ class Program:
         self._steps: list[tuple[int, str, tuple[int, ...]]] = []
         slots: dict[Any, int] = {name: k for k, name in enumerate(variables)}
         seen: dict[int, int] = {}
-        self.uses: set[str] = set()
 
         def slot(tree: Tree) -> int:
             if id(tree) not in seen:
                 branch = isinstance(tree, tuple)
                 key: Any = (tree[0], tuple(map(slot, tree[1:]))) if branch else tree
-                if isinstance(tree, str):
-                    self.uses.add(tree)
-                elif key not in slots:
+                if key not in slots:
                     slots[key] = len(slots)
                     self._constants.append(None if branch else tree)
                     if branch:
@@ -270,6 +267,14 @@ class Program:
             return seen[id(tree)]
 
         self._results = [slot(tree) for tree in trees]
+        depends = {k: {name} for k, name in enumerate(variables)}
+        #: The variables that enter other than through sums and products.
+        self.curved: set[str] = set()
+        for result, operation, arguments in self._steps:
+            each = [depends.get(k, set()) for k in arguments]
+            depends[result] = set().union(*each)
+            self.curved.update(*each[{"+": 2, "-": 2, "*": 2, "/": 1}.get(operation, 0) :])
+        self.uses: set[str] = set().union(*(depends.get(k, ()) for k in self._results))
 
     def __call__(self, *variables: Any) -> list[Any]:
         """Each tree's value. The variables broadcast, and a value has only the axes it needs."""

@@ -9,7 +9,7 @@ import numpy as np
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
-from fplab.model import formula
+from fplab.model import callables, formula
 from fplab.model.coefficients import VARIABLES, Coefficients
 from fplab.model.domain import Interval, intervals
 from fplab.model.formula import Tree
@@ -114,6 +114,14 @@ class SDE:
         if not all(isinstance(row, list) and 0 < len(row) == len(rows[0]) for row in rows):
             raise InputError(f"noise = {self._noise} must have rows of one length, 1 or more.")
         return [self._tree(entry, "noise", dim) for row in rows for entry in row]
+
+    def observable(self, f: Any, dim: int) -> Callable[[Array, float], Array]:
+        """A user's formula or callable f(x, t), as a function from (n, d) points to (n,)."""
+        if callable(f):
+            return lambda x, t: callables.scalars(f, "f", x, t)
+        tree = formula.parse(f, self.symbols(dim)) if isinstance(f, str) else arguments.number(f, "f")
+        program = formula.Program([tree], (*VARIABLES[:dim], "t"))
+        return lambda x, t: np.broadcast_to(program(*x.T, t)[0], len(x))
 
     def ito_drift(self, x: Any, t: Any) -> Array:
         """b, with the shape of x."""

@@ -14,11 +14,15 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
 from fplab.model.domain import ABSORBING, OPEN, PERIODIC, REFLECTING
-from fplab.solver.stencils import REACH
+from fplab.solver.stencils import REACH, end_weights
 
 #: A map is packed for the kernels as these numbers, then centre, width and strength of each cluster.
 LOWER, UPPER, LEVEL, OFFSET, CLUSTERS = range(5)
 NO_CLUSTERS = np.empty((0, 3))
+#: The innermost cells of a cluster at a wall or a break form its core, in which the stencils reach
+#: across it. There the density is PLAIN; or has a KINK, and its gradient is continued from
+#: outside; or may JUMP, and is itself continued; or is SINGULAR, and not trusted.
+PLAIN, KINK, JUMP, SINGULAR = range(4)
 
 
 @inlined
@@ -73,6 +77,8 @@ class Axis:
     level: float = 1.0
     clusters: Array = field(default_factory=lambda: NO_CLUSTERS)
     speed: float = 0.0
+    #: The place, half-width and kind of each core.
+    cores: Array = field(default_factory=lambda: NO_CLUSTERS)
 
     @property
     def uniform(self) -> bool:
@@ -108,6 +114,21 @@ class Axis:
     def metric(self) -> Array:
         """dξ/dx, the cells per unit length, and d²ξ/dx², at the nodes."""
         return _indices(self.packed, self.nodes)[1:]
+
+    @cached_property
+    def in_core(self) -> Array:
+        if not len(self.cores):
+            return np.zeros(self.n, bool)
+        return np.asarray((np.abs(self.nodes[:, None] - self.cores[:, 0]) < self.cores[:, 1]).any(axis=1))
+
+    @cached_property
+    def weights(self) -> Array:
+        """What each cell's mass counts in an integral; it is one but near an absorbing wall."""
+        weights = np.ones(self.n)
+        for end, line in zip(self.ends, (weights, weights[::-1]), strict=True):
+            if end == ABSORBING:
+                line[:REACH] += end_weights() - 1
+        return weights
 
     def divided(self, parts: int) -> Array:
         """The ends of so many parts, equal in ξ."""

@@ -53,8 +53,8 @@ def advance(
     terms: int,
     start: Array,
     small: Array,
-) -> tuple[Array, int, float]:
-    """The masses at each of `times`, the terms taken, and the largest term over `small`.
+) -> tuple[Array, float]:
+    """The masses at each of `times`, and the largest term over `small`.
 
     The series stops once its terms are below `small` in every cell. If that takes more than
     `terms`, the largest term is given as infinite.
@@ -100,7 +100,7 @@ def advance(
             into, source = frames[m, i], sums[m * cells + i * width :]
             for j in range(op.columns):
                 into[j] = source[j]
-    return frames, taken, largest if term <= 1 else np.inf
+    return frames, largest if term <= 1 else np.inf
 
 
 @kernel

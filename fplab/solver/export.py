@@ -1,5 +1,6 @@
 """A solution's fields on one grid, as an xarray dataset."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model.coefficients import stacked
+from fplab.solver.outflow import WALLS
 from fplab.version import __version__
 
 if TYPE_CHECKING:
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 #: The most points on an axis unless the user asks for more, in 1D and 2D.
 _POINTS = (4001, 201)
+_SCALARS = ("density", "log_density", "trusted")
+_VECTORS = ("score", "extended_score", "velocity", "reverse_drift", "current")
 
 
 def provenance(truth: "Solution") -> dict[str, Any]:
@@ -43,9 +47,9 @@ def _line(lines: list[Array], points: int | None, most: int) -> Array:
     return np.interp((np.arange(count) + 0.5) / count * index[-1], index, edges)
 
 
-def dataset(truth: "Solution", times: Any, points: int | None) -> xr.Dataset:
+def dataset(truth: "Solution", times: Any, points: int | None, fields: Sequence[str]) -> xr.Dataset:
     if times is None:
-        times = np.unique(np.linspace(truth.t_min, truth.t1, 11))
+        times = np.linspace(truth.t_min, truth.t1, 1 if truth.stationary else 11)
     times = np.atleast_1d(arguments.reals(times, "times"))
     if times.ndim > 1 or not len(times):
         raise InputError(f"times has shape {times.shape}; give one time or a list of them.")
@@ -56,10 +60,24 @@ def dataset(truth: "Solution", times: Any, points: int | None) -> xr.Dataset:
         for k in range(truth.dim)
     ]
     x, dims = stacked(np.ix_(*lines)), ("time", *truth.names)
-    fields = {
-        "density": (dims, [truth.density(x, t) for t in times]),
-        "score": ((*dims, "axis"), [truth.score(x, t) for t in times]),
-        "velocity": ((*dims, "axis"), [truth.velocity(x, t) for t in times]),
+    names = [arguments.choice(name, "fields", (*_SCALARS, *_VECTORS)) for name in fields]
+    data = {
+        name: (dims + ("axis",) * (name in _VECTORS), [getattr(truth, name)(x, t) for t in times])
+        for name in names
     }
     coords = dict(zip(dims, [times, *lines], strict=True)) | {"axis": list(truth.names)}
-    return xr.Dataset(fields, coords, provenance(truth))
+    return xr.Dataset(data, coords, provenance(truth))
+
+
+def exits(truth: "Solution", times: Any) -> xr.Dataset:
+    if times is None:
+        slabs = truth.record.history.slabs
+        each = [np.linspace(s.t0, s.t1, 300 // len(slabs) + 2) for s in slabs]
+        times = np.unique(np.clip(np.concatenate(each), truth.t_min, truth.t1))
+    times = np.ravel(arguments.reals(times, "times"))
+    survival, fluxes = truth.mass(times), []
+    for wall in truth.exit_walls:
+        value, doubt, allowed = truth.record.flux(times, WALLS.index(wall), truth.tol)
+        fluxes.append(np.where(doubt <= allowed, value, np.nan))
+    data = {"survival": ("time", survival), "flux": (("wall", "time"), fluxes)}
+    return xr.Dataset(data, {"time": times, "wall": list(truth.exit_walls)}, provenance(truth))

@@ -10,6 +10,7 @@ from fplab.base import threads
 from fplab.base.arguments import Array
 from fplab.solver import interpolation, series
 from fplab.solver.mesh import Mesh
+from fplab.solver.outflow import WALLS
 
 _BLOCK = 16384
 
@@ -27,7 +28,7 @@ class Frame:
 
     @cached_property
     def mass(self) -> float:
-        return float((self.values * self.mesh.volumes).sum())
+        return float((self.values * self.mesh.measure).sum())
 
     def evaluate(self, x: Array) -> Array:
         """The density and its gradient, as (n, 1 + d)."""
@@ -47,7 +48,7 @@ class Frame:
         if mesh is self.mesh:
             return self.values
         values = self.on_lines([axis.nodes for axis in mesh.axes])
-        return values * (self.mass / (values * mesh.volumes).sum())
+        return values * (self.mass / (values * mesh.measure).sum())
 
 
 def at_rest(mesh: Mesh, elapsed: float) -> Mesh:
@@ -64,6 +65,13 @@ def at_rest(mesh: Mesh, elapsed: float) -> Mesh:
     )
 
 
+def tally(mesh: Mesh, terms: Array, outflow: Array | None, length: float) -> Array:
+    """Over a slab: the mass that leaves through each wall, and last ∫ mass dt."""
+    integral = series.integrals(2, len(terms))[1] * length
+    lived = np.einsum("kij,ij->k", terms, mesh.measure) @ integral
+    return np.append(np.zeros(len(WALLS)) if outflow is None else integral @ outflow, lived)
+
+
 @dataclass(frozen=True, eq=False)
 class Slab:
     t0: float
@@ -71,6 +79,18 @@ class Slab:
     mesh: Mesh
     #: The density's Chebyshev coefficients, as (term, rows, columns).
     terms: Array
+    #: If a wall absorbs, those of the flux through each, as (term, wall).
+    outflow: Array | None = None
+
+    @cached_property
+    def tally(self) -> Array:
+        return tally(self.mesh, self.terms, self.outflow, self.t1 - self.t0)
+
+    def flux(self, t: Array) -> Array:
+        """Through each wall, as (time, wall)."""
+        if self.outflow is None:
+            return np.zeros((len(t), len(WALLS)))
+        return series.basis((t - self.t0) / (self.t1 - self.t0), len(self.outflow)) @ self.outflow
 
     def values(self, shares: Array) -> Array:
         return series.combine(series.basis(shares, len(self.terms)), self.terms)
@@ -90,6 +110,8 @@ class Slab:
 @dataclass(frozen=True, eq=False)
 class History:
     slabs: list[Slab]
+    #: The tally of the time before the first slab.
+    early: Array
 
     @cached_property
     def _cuts(self) -> list[float]:

@@ -25,13 +25,13 @@ class Profile(NamedTuple):
 
 
 @kernel
-def levels(frames: Array, volumes: Array) -> Array:
+def levels(frames: Array, volumes: Array, measure: Array) -> Array:
     """For each frame: the bulk's level, the heaviest cell, the mass, and the lowest value.
 
     The level is the peak, unless a spike or a singularity towers over the rest of the mass.
     """
     out = np.empty((4, len(frames)))
-    sizes = volumes.reshape(-1)
+    sizes, weights = volumes.reshape(-1), measure.reshape(-1)
     for k in range(len(frames)):
         p = frames[k].reshape(-1)
         peak = heaviest = mass = root = lowest = 0.0
@@ -39,7 +39,7 @@ def levels(frames: Array, volumes: Array) -> Array:
             peak, lowest = max(peak, p[i]), min(lowest, p[i])
             heaviest = max(heaviest, p[i] * sizes[i])
         for i in range(len(p)):
-            mass += p[i] * sizes[i]
+            mass += p[i] * weights[i]
             root += np.sqrt(max(p[i], 0.0)) * sizes[i]
         out[0, k] = min(peak, 4 * mass * (mass / root) / root)
         out[1, k], out[2, k], out[3, k] = heaviest, mass, lowest
@@ -52,7 +52,8 @@ def profiles(
     """A profile for each axis, given the frames' `levels` and whether each side has diffusion."""
     tails = tuple(targets.tail * (1.0 if side else _UNDAMPED) for side in damped)
     limits = targets.depth, targets.tol, targets.bulk, tails, targets.edge
-    found = _profiles(mesh.padded(frames), mesh.volumes, scales, roughness(targets.order), *limits)
+    cores = mesh.sides[0].in_core, mesh.sides[1].in_core
+    found = _profiles(mesh.padded(frames), mesh.volumes, cores, scales, roughness(targets.order), *limits)
     return [Profile(*part) for part in found][-mesh.dim :]
 
 
@@ -60,6 +61,7 @@ def profiles(
 def _profiles(
     padded: Array,
     volumes: Array,
+    cores: tuple[Array, Array],
     scales: Array,
     weights: tuple[float, ...],
     depth: float,
@@ -94,28 +96,32 @@ def _profiles(
                 # points nor a wider box would remove them.
                 ripple = min(noise, 0.05 * floor)
                 filled = p / max(edge * floor, 2 * ripple)
-                rough = (abs(errors[0, j]) - 0.2 * ripple) / min(tails[1] * near, cap)
-                across[0, k, j] = max(across[0, k, j], rough)
-                rough = (abs(errors[1, j]) - 0.2 * ripple) / min(tails[0] * near, cap)
-                down[0, k, i] = max(down[0, k, i], rough)
-                across[1, k, j] = max(across[1, k, j], filled)
-                down[1, k, i] = max(down[1, k, i], filled)
+                if not cores[0][i]:
+                    rough = (abs(errors[0, j]) - 0.2 * ripple) / min(tails[1] * near, cap)
+                    across[0, k, j] = max(across[0, k, j], rough)
+                    across[1, k, j] = max(across[1, k, j], filled)
+                if not cores[1][j]:
+                    rough = (abs(errors[1, j]) - 0.2 * ripple) / min(tails[0] * near, cap)
+                    down[0, k, i] = max(down[0, k, i], rough)
+                    down[1, k, i] = max(down[1, k, i], filled)
     return down, across
 
 
 def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:
     """The error of the series in time over what is allowed, from its last two terms."""
     floor = targets.depth * scales[0].min()
-    return _haste(frames, series, mesh.volumes, floor, targets.tail, targets.bulk * scales[1].min())
+    return _haste(frames, series, mesh.volumes, mesh.in_core, floor, targets.tail, targets.bulk * scales[1].min())
 
 
 @kernel
 def _haste(
-    frames: Array, series: Array, volumes: Array, floor: float, tail: float, bulk: float
+    frames: Array, series: Array, volumes: Array, in_core: Array, floor: float, tail: float, bulk: float
 ) -> float:
     worst, middle = 0.0, len(frames) // 2
     for i in range(volumes.shape[0]):
         for j in range(volumes.shape[1]):
+            if in_core[i, j]:
+                continue
             least = min(abs(frames[0, i, j]), abs(frames[middle, i, j]), abs(frames[-1, i, j]))
             error = abs(series[-1, i, j]) + 0.25 * abs(series[-2, i, j])
             worst = max(worst, error / min(tail * (least + floor), bulk / volumes[i, j]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, inlined, kernel, lane, load, store, total, zeros
-from fplab.solver.axis import LOWER, UPPER, to_index
+from fplab.solver.axis import KINK, LOWER, PLAIN, SINGULAR, UPPER, to_index
 from fplab.solver.mesh import Mesh
 from fplab.solver.series import series_at
 from fplab.solver.stencils import ORDER, REACH, lagrange
@@ -72,8 +72,29 @@ def evaluate(mesh: Mesh, fields: Array, x: Array, shares: Array | None = None) -
     `fields` is one padded field, or a series of them in time with a share for each point.
     """
     down, across = mesh.sides
-    shares = np.empty(0) if shares is None else shares
-    return _evaluate(fields, down.packed, across.packed, lagrange(), x, shares)
+
+    def upto(axes: int, x: Array, shares: Array | None) -> Array:
+        """With the cores of the first so many axes mended."""
+        if not axes:
+            given = np.empty(0) if shares is None else shares
+            return _evaluate(fields, down.packed, across.packed, lagrange(), x, given)
+        found, axis = upto(axes - 1, x, shares), mesh.axes[axes - 1]
+        for centre, half, kind in axis.cores[axis.cores[:, 2] != PLAIN]:
+            offset = x[:, axes - 1] - centre
+            rows = np.flatnonzero(np.abs(offset) < half * (1 if kind == SINGULAR else 0.6))
+            rows = rows[(axis.lower <= x[rows, axes - 1]) & (x[rows, axes - 1] <= axis.upper)]
+            if kind == SINGULAR:
+                found[rows, 1:] = np.nan
+            elif len(rows):
+                step = 0.6 * half * np.where((offset[rows] < 0) | (centre == axis.upper), -1, 1)
+                near, far = x[rows], x[rows]
+                near[:, axes - 1], far[:, axes - 1] = centre + step, centre + 2 * step
+                one, two = (upto(axes - 1, z, None if shares is None else shares[rows]) for z in (near, far))
+                line = one + (one - two) * (1 - offset[rows] / step)[:, None]
+                found[rows, int(kind == KINK) :] = line[:, int(kind == KINK) :]
+        return found
+
+    return upto(mesh.dim * any(len(axis.cores) for axis in mesh.axes), x, shares)
 
 
 @kernel
@@ -150,17 +171,18 @@ def _resample(fields: Array, down: Array, across: Array, table: Array, x: Array,
 
 
 def deposit(mesh: Mesh, x: Array, masses: Array) -> Array:
-    """Cell masses with the same moments as the given point masses, up to the stencils' order."""
+    """A density at the nodes with the moments of the given point masses, up to the stencils' order."""
     down, across = mesh.sides
     padded = np.zeros(mesh.padded(np.zeros((1, *mesh.shape))).shape[1:])
     _deposit(padded, down.packed, across.packed, lagrange(), x, masses)
     for side, axis in ((1, across), (0, down))[: mesh.dim]:
         padded = np.moveaxis(padded, side, 0)
-        ghosts = np.concatenate([padded[:REACH], padded[-REACH:]]) * axis.ghosts[1][:, None]
+        # At an absorbing wall too the mass is kept, so that all that leaves is counted as flux.
+        ghosts = np.concatenate([padded[:REACH], padded[-REACH:]]) * np.abs(axis.ghosts[1])[:, None]
         padded = padded[REACH:-REACH]
         np.add.at(padded, axis.ghosts[0], ghosts)
         padded = np.moveaxis(padded, 0, side)
-    return np.ascontiguousarray(padded)
+    return np.ascontiguousarray(padded / mesh.volumes)
 
 
 @kernel

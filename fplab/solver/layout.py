@@ -1,60 +1,151 @@
-"""Meshes for one problem: fitted to what each slab needs, or fixed by the user."""
+"""Meshes for one problem: fitted to what each slab needs within the domain, or fixed by the user."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from fplab.base.arguments import place
+from fplab.base.arguments import Array, place
 from fplab.model.coefficients import Coefficients
-from fplab.model.domain import OPEN
-from fplab.solver.axis import Axis
+from fplab.model.domain import ABSORBING, OPEN, PERIODIC
+from fplab.solver import walls
+from fplab.solver.axis import JUMP, KINK, PLAIN, Axis
 from fplab.solver.budget import MOST_POINTS, OverBudget
+from fplab.solver.features import Features
 from fplab.solver.inspection import Profile
 from fplab.solver.mesh import Mesh
-from fplab.solver.needs import Need, fit
+from fplab.solver.needs import Need, Pin, fit
 from fplab.solver.planning import Showing
 from fplab.solver.targets import Targets
 
 #: An axis that still serves is replaced only by one with at most this share of its cells.
-_WORTH_CHANGING = 0.88
+_WORTH_CHANGING = 0.85
+#: The most breaks of the coefficients on one axis that get a cluster each, in 1D and 2D. More
+#: than that in 2D lie along a curve, where clusters are no use.
+_MOST_PINS = (200, 4)
+#: Up to this many equal cells cost less on a periodic axis than clusters, which need a seam.
+_EQUAL_ON_RING = (3000, 300)
 
 
-@dataclass
 class Layout:
-    coefficients: Coefficients
-    targets: Targets
-    fixed: Mesh | None = None
+    def __init__(self, coefficients: Coefficients, targets: Targets, t1: float, fixed: Mesh | None = None) -> None:
+        self.coefficients, self.targets, self.t1, self.fixed = coefficients, targets, t1, fixed
+        self._features = [Features(coefficients, k, targets.tol) for k in range(coefficients.dim)]
 
-    def mesh(self, needs: list[Need], current: Mesh | None, t: float, length: float) -> Mesh:
+    def mesh(self, needs: list[Need], current: Mesh | None, t: float, length: float, rough: bool = False) -> Mesh:
+        """The mesh for a slab. It is `current` itself if that will do."""
         if self.fixed:
             return self.fixed
-        axes = tuple(map(self._axis, needs))
-        if current and all(new is old for new, old in zip(axes, current.axes, strict=True)):
-            return current
-        mesh = Mesh(axes)
-        if mesh.size > MOST_POINTS:
-            raise OverBudget(
-                f"At t = {t:.6g} the density needs a grid of {' × '.join(f'{a.n:,}' for a in axes)} "
-                f"points, and the limit is {MOST_POINTS:,}: it is too fine for its extent."
-            )
-        return mesh
+        times = t + np.array([length / 2, 0.37 * (self.t1 - t), 0.93 * (self.t1 - t)])
+        times = times if self.coefficients.may_use_time else times[:1]
+        for _ in range(3):
+            axes = tuple(self._axis(k, needs, times[0], length, rough) for k in range(len(needs)))
+            if current and all(new is old for new, old in zip(axes, current.axes, strict=True)):
+                return current
+            if np.prod([float(axis.n) for axis in axes]) > MOST_POINTS:
+                raise OverBudget(
+                    f"At t = {t:.6g} the density needs a grid of {' × '.join(f'{a.n:,}' for a in axes)} "
+                    f"points, and the limit is {MOST_POINTS:,}: it is too fine for its extent."
+                )
+            if not sum(known.look(axes, times) for known in self._features):
+                break
+        return Mesh(axes)
 
-    def _axis(self, need: Need) -> Axis:
-        axis = fit(need, (OPEN, OPEN))
-        return need.met_by if need.met_by and axis.n > _WORTH_CHANGING * need.met_by.n else axis
+    def _axis(self, k: int, needs: list[Need], t: float, length: float, rough: bool) -> Axis:
+        need, known, interval = needs[k], self._features[k], self.coefficients.domain[k]
+        kept = need.met_by
+        if known.need:
+            need = need.finer(known.need)
+        if known.breaks or interval.ends != (OPEN, OPEN):
+            need = self._anchored(need, k, length)
+        pins = [
+            Pin(b.position, need.cell(b.position) * self._share(b.jump), JUMP if b.jump else KINK)
+            for b in known.breaks
+            if need.lower < b.position < need.upper
+        ]
+        pins = pins if len(pins) <= _MOST_PINS[len(needs) - 1] else []
+        if interval.periodic and not interval.lower < need.lower < need.upper < interval.upper:
+            axis = self._ring(replace(need, lower=interval.lower, upper=interval.upper), k, pins)
+        else:
+            axis = self._between_walls(need, k, needs, pins, t, rough)
+        similar = kept and kept.ends == axis.ends and len(kept.cores) == len(axis.cores)
+        return kept if kept and similar and axis.n > _WORTH_CHANGING * kept.n else axis
+
+    def _share(self, jump: bool) -> float:
+        targets = self.targets
+        return targets.jump_share if jump else targets.wall_share(self.coefficients.dim, False)
+
+    def _anchored(self, need: Need, k: int, length: float) -> Need:
+        """An axis may not travel into a wall or a break; it covers that ground instead."""
+        interval, way = self.coefficients.domain[k], need.speed * length
+        lower, upper = need.lower + min(way, 0), need.upper + max(way, 0)
+        clear = interval.lower < lower and upper < interval.upper
+        if not way or (clear and not any(lower < b.position < upper for b in self._features[k].breaks)):
+            return need
+        return Need(lower, upper, np.array([lower, upper]), need.density.max(keepdims=True))
+
+    def _ring(self, need: Need, k: int, pins: list[Pin]) -> Axis:
+        ends, breaks = (PERIODIC, PERIODIC), self._features[k].breaks
+        equal = fit(need, ends, equal=True)
+        if not pins and all(b.position != need.lower for b in breaks):
+            if equal.n <= _EQUAL_ON_RING[self.coefficients.dim - 1]:
+                return equal
+        # The map has a kink at the seam, which a cluster on either side makes harmless.
+        width = min(need.cell(need.lower), need.cell(need.upper)) * self._share(True)
+        return fit(need, ends, [*pins, Pin(need.lower, width, JUMP), Pin(need.upper, width, JUMP)])
+
+    def _between_walls(self, need: Need, k: int, needs: list[Need], pins: list[Pin], t: float, rough: bool) -> Axis:
+        interval, box, ends = self.coefficients.domain[k], [need.lower, need.upper], [OPEN, OPEN]
+        spare: list[Pin] = []
+        for side, position in enumerate((interval.lower, interval.upper)):
+            gap = (box[side] - position) * (1 - 2 * side)
+            if interval.periodic or gap > 0.1 * (need.upper - need.lower):
+                continue
+            cell = need.cell(position)
+            reach = min(30 * cell, interval.upper - interval.lower)
+            wall = walls.examine(self.coefficients, k, side, self._across(needs, 1 - k), t, reach)
+            if wall.remote or (wall.power is not None and gap > 0):
+                least = 0 if wall.remote else wall.pin(cell, self.targets, len(needs))[0]
+                gap = gap if gap > 0 else 1e-3 * np.abs(need.edges - position)[(need.edges - position) * (1 - 2 * side) > 0].min()
+                gap = max(gap, 1e-12 * abs(position), 1e-140)
+                if gap > 30 * least:
+                    box[side] = position + gap * (1 - 2 * side)
+                    pins = [*pins, Pin(position, 1e-8 * gap, PLAIN)]
+                    continue
+            elif gap > 0:
+                continue
+            box[side], ends[side] = position, wall.kind
+            pin = Pin(position, *wall.pin(cell, self.targets, len(needs)), 1e-5 * cell * (len(needs) - 1))
+            # What a rough start loses in its first instants is only counted right in small cells.
+            if wall.mirrors and not (rough and wall.kind == ABSORBING):
+                spare.append(pin)
+            else:
+                pins = [*pins, pin]
+        if box != [need.lower, need.upper]:
+            need = replace(need, lower=box[0], upper=box[1])
+        axis = fit(need, (ends[0], ends[1]), pins, equal=bool(spare) and not pins)
+        if spare and (pins or axis.n > _EQUAL_ON_RING[len(needs) - 1]):  # clusters spoil a mirror
+            return fit(need, (ends[0], ends[1]), pins + spare)
+        return axis
+
+    def _across(self, needs: list[Need], k: int) -> Array:
+        """Some places along axis k that the density may reach; none in 1D."""
+        if len(needs) == 1:
+            return np.empty(0)
+        interval = self.coefficients.domain[k]
+        lower, upper = max(needs[k].lower, interval.lower), min(needs[k].upper, interval.upper)
+        return lower + (upper - lower) * (np.arange(9) + 0.41) / 9
 
     def showings(self, mesh: Mesh, profiles: list[Profile]) -> list[Showing]:
         if self.fixed:  # there is nothing to adapt, and so nothing to find fault with
             profiles = [Profile(0 * rough, 0 * filled) for rough, filled in profiles]
         order = self.targets.order
-        return [
-            Showing(axis, profile, order) for axis, profile in zip(mesh.axes, profiles, strict=True)
-        ]
+        return [Showing(axis, profile, order) for axis, profile in zip(mesh.axes, profiles, strict=True)]
 
-    def stuck(self, mesh: Mesh, showings: list[Showing], t: float) -> str:
-        where = place([s.axis.nodes[np.argmax(s.rough.max(axis=0))] for s in showings])
-        return (
-            f"No grid holds the density after t = {t:.6g}; it is roughest near x = {where}. "
-            "The SDE may blow up, be singular there, or press mass into a point. End before that "
-            "time, keep the domain off that place, or raise tol."
-        )
+
+def stuck(showings: list[Showing], t: float) -> str:
+    where = place([s.axis.nodes[np.argmax(s.rough.max(axis=0))] for s in showings])
+    return (
+        f"No grid holds the density after t = {t:.6g}; it is roughest near x = {where}. "
+        "The SDE may blow up, be singular there, or press mass into a point. End before that "
+        "time, keep the domain off that place, or raise tol."
+    )

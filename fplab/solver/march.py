@@ -12,12 +12,12 @@ from fplab.model.coefficients import Coefficients
 from fplab.solver import inspection, series
 from fplab.solver.budget import Budget
 from fplab.solver.history import Frame, Slab, at_rest
-from fplab.solver.layout import Layout
+from fplab.solver.layout import Layout, stuck
 from fplab.solver.mesh import Mesh
 from fplab.solver.needs import Need
 from fplab.solver.opening import Opening
 from fplab.solver.planning import SLACK, Showing
-from fplab.solver.stepping import evolve
+from fplab.solver.stepping import Course, Stepper
 from fplab.solver.targets import Targets
 from fplab.solver.window import Window, open_window
 
@@ -25,6 +25,14 @@ from fplab.solver.window import Window, open_window
 #: but keeps a fine mesh for longer in 2D.
 TERMS = (21, 16)
 _TRIES = 24
+#: The march ends when absorption has left this much of the mass.
+EXTINCT = 1e-40
+#: A slab should lose at most this many e-folds of its mass, or the rest drowns in its rounding.
+_FOLDS = 5.0
+#: A slab is at most this many times as long as the last.
+_GROWTH = 5.0
+#: The series' last terms grow as the length to the power of their degree over this.
+_RESPONSE = 1.3
 #: A slab whose mesh gives out is cut short, not repeated, if it got at least this far.
 _WORTH_KEEPING = 0.2
 
@@ -41,17 +49,16 @@ class Job:
 
 
 class Leg(NamedTuple):
-    """An accepted slab, and how to repeat it. A rough one only means something at its end."""
+    """An accepted slab, and how to repeat it. A warm-up has a tally, and no meaning but at its end."""
 
     slab: Slab
     window: Window
-    end: Frame
-    rough: bool
+    tally: Array | None
 
 
 class _Trial(NamedTuple):
     window: Window
-    frames: Array
+    course: Course
     terms: Array
     showings: list[Showing]
     haste: float
@@ -62,23 +69,29 @@ class _Trial(NamedTuple):
     def sound(self) -> bool:
         return all(showing.worst.max() <= SLACK for showing in self.showings)
 
+    @property
+    def began_well(self) -> bool:
+        return all(showing.worst[0].max() <= SLACK for showing in self.showings)
+
 
 def march(job: Job, opening: Opening) -> Iterator[Leg]:
-    t, t1 = job.span
+    t, t1, stepper = opening.time, job.span[1], Stepper(job.targets, job.budget)
     source, needs, length, rough = opening.on, opening.needs, opening.length, opening.rough
     mesh, ideal = None, None
     while t < t1:
-        mesh, trial = _slab(job, source, needs, mesh, t, length, rough)
-        window = trial.window
-        end = Frame(at_rest(mesh, window.length), trial.frames[-1].copy())
-        yield Leg(Slab(t, window.t1, mesh, trial.terms), window, end, rough)
+        mesh, trial = _slab(job, stepper, source, needs, mesh, t, length, rough)
+        window, course = trial.window, trial.course
+        yield Leg(Slab(t, window.t1, mesh, trial.terms, course.outflow), window, course.tally)
+        end = Frame(at_rest(mesh, window.length), course.frames[-1].copy())
+        if not mesh.closed and end.mass < EXTINCT:
+            return
         t, source = window.t1, end.on
         # While a density spreads, each slab can be a steady factor longer than the last.
-        trend = min(max(trial.ideal / ideal, 0.7), 3.0) if ideal else 1.5
-        length = window.length if rough else min(0.85 * trial.ideal * trend, 5 * window.length)
+        trend = min(max(trial.ideal / ideal, 0.8), 2.5) ** 0.8 if ideal else 1.0
+        length = window.length if rough else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
         if t < t1:
             length = _share_of(t1 - t, length)
-            needs = [s.onward(window.length, length, t1 - t) for s in trial.showings]
+            needs = [s.onward(window.length, length, t1 - t, rough) for s in trial.showings]
         ideal, rough = None if rough else trial.ideal, False
 
 
@@ -89,6 +102,7 @@ def _share_of(left: float, length: float) -> float:
 
 def _slab(
     job: Job,
+    stepper: Stepper,
     source: Callable[[Mesh], Array],
     needs: list[Need],
     mesh: Mesh | None,
@@ -96,65 +110,62 @@ def _slab(
     length: float,
     rough: bool,
 ) -> tuple[Mesh, _Trial]:
-    targets, t1 = job.targets, job.span[1]
+    t1 = job.span[1]
     for _ in range(_TRIES):
-        mesh = job.layout.mesh(needs, mesh, t, length)
+        mesh = job.layout.mesh(needs, mesh, t, length, rough)
         end = t1 if length >= (t1 - t) * (1 - 1e-9) else t + length
-        window, values = open_window(job.coefficients, mesh, t, end, job.span, targets.coefficients)
-        count = TERMS[mesh.dim - 1]
-        frames, damped = evolve(
-            mesh, window, values, source(mesh), count, targets, job.budget, rough
-        )
-        trial = _judge(job, mesh, window, frames, damped, rough)
+        window, values = open_window(job.coefficients, mesh, t, end, job.span, job.targets.coefficients)
+        course = stepper.evolve(mesh, window, values, source(mesh), TERMS[mesh.dim - 1], rough)
+        trial = _judge(job, mesh, window, course)
         if not (trial.sound or rough) and trial.haste <= SLACK:
-            trial = _cut_short(job, mesh, trial, damped)
+            trial = _cut_short(job, mesh, trial)
         if trial.sound and trial.haste <= SLACK:
             return mesh, trial
-        if not trial.sound:
-            needs = [
-                showing.again(need) for showing, need in zip(trial.showings, needs, strict=True)
-            ]
         if trial.haste > SLACK:
-            length = max(0.85 * trial.ideal, (0.15 if trial.sound else 0.4) * window.length)
-    raise Unresolved(job.layout.stuck(mesh, trial.showings, t))  # type: ignore[arg-type]
+            length = max(0.85 * trial.ideal, 0.2 * window.length)
+        # A much shorter slab may well get by on the same mesh.
+        if not trial.sound and (length > 0.5 * window.length or not trial.began_well):
+            needs = [showing.again(need) for showing, need in zip(trial.showings, needs, strict=True)]
+    raise Unresolved(stuck(trial.showings, t))
 
 
-def _show(
-    job: Job, mesh: Mesh, frames: Array, damped: tuple[bool, bool]
-) -> tuple[list[Showing], Array]:
-    scales = inspection.levels(frames, mesh.volumes)
-    profiles = inspection.profiles(mesh, frames, scales, job.targets, damped)
-    return job.layout.showings(mesh, profiles), scales
+def show(layout: Layout, mesh: Mesh, frames: Array, damped: tuple[bool, bool]) -> tuple[list[Showing], Array]:
+    """How each axis holds the frames, and their `levels`."""
+    scales = inspection.levels(frames, mesh.volumes, mesh.measure)
+    profiles = inspection.profiles(mesh, frames, scales, layout.targets, damped)
+    return layout.showings(mesh, profiles), scales
 
 
-def _judge(
-    job: Job, mesh: Mesh, window: Window, frames: Array, damped: tuple[bool, bool], rough: bool
-) -> _Trial:
-    count = len(frames)
+def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
+    frames, count, rough = course.frames, len(course.frames), course.tally is not None
     terms = series.combine(series.nodes(count)[1], frames)
     seen = frames[[-1, -1, -1]] if rough else series.combine(series.thirds(count), frames)
-    showings, scales = _show(job, mesh, seen, damped)
+    showings, scales = show(job.layout, mesh, seen, course.damped)
     if not np.isfinite(scales[2, -1]):
         raise Unresolved(f"The density overflowed after t = {window.t0:.6g}. Does the SDE blow up?")
     haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
-    # The last terms grow with about half their own degree as the power of the length.
-    ideal = window.length * min(max(haste, 1e-30) ** (-1.6 / count), 4.0)
-    return _Trial(window, frames, terms, showings, haste, ideal)
+    if not (rough or mesh.closed):
+        folds = np.log(scales[2, 0] / max(scales[2, -1], 1e-16 * scales[2, 0]))
+        haste = max(haste, max(folds / _FOLDS, 0) ** (count / _RESPONSE))
+    ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
+    return _Trial(window, course, terms, showings, haste, ideal)
 
 
-def _cut_short(job: Job, mesh: Mesh, trial: _Trial, damped: tuple[bool, bool]) -> _Trial:
+def _cut_short(job: Job, mesh: Mesh, trial: _Trial) -> _Trial:
     """The part of a slab before its mesh gave out, if that is worth having."""
-    if any(showing.worst[0].max() > SLACK for showing in trial.showings):
+    if not trial.began_well:
         return trial
-    count = len(trial.frames)
-    shares = series.nodes(count)[0]
+    course, count = trial.course, len(trial.terms)
+    shares, to_series = series.nodes(count)
     tried = np.flatnonzero(shares >= _WORTH_KEEPING)[:-1]
-    showings, _ = _show(job, mesh, trial.frames[tried], damped)
+    showings, _ = show(job.layout, mesh, course.frames[tried], course.damped)
     sound = np.cumprod(np.all([s.worst.max(axis=1) <= SLACK / 2 for s in showings], axis=0)).sum()
     if not sound:
         return trial
     share = shares[tried[sound - 1]]
-    frames = series.combine(series.basis(share * shares, count), trial.terms)
-    shorter = _judge(job, mesh, trial.window.cut(share), frames, damped, False)
+    earlier = series.basis(share * shares, count)
+    flux = None if course.outflow is None else to_series @ earlier @ course.outflow
+    course = Course(series.combine(earlier, trial.terms), course.damped, flux)
+    shorter = _judge(job, mesh, trial.window.cut(share), course)
     # The series is no better than the one that it was cut from.
     return shorter._replace(haste=trial.haste, ideal=trial.ideal) if shorter.sound else trial

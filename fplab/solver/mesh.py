@@ -13,6 +13,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
 from fplab.base.errors import InputError
+from fplab.model.domain import ABSORBING
 from fplab.solver.axis import Axis
 from fplab.solver.stencils import REACH
 
@@ -81,6 +82,22 @@ class Mesh:
     @cached_property
     def volumes(self) -> Array:
         return 1 / (self.sides[0].metric[0][:, None] * self.sides[1].metric[0])
+
+    @cached_property
+    def measure(self) -> Array:
+        """The weights that integrate a density."""
+        if self.closed:
+            return self.volumes
+        return self.volumes * self.sides[0].weights[:, None] * self.sides[1].weights
+
+    @cached_property
+    def in_core(self) -> Array:
+        return self.sides[0].in_core[:, None] | self.sides[1].in_core
+
+    @property
+    def closed(self) -> bool:
+        """Whether no mass leaves, other than the negligible amount at an open end."""
+        return all(ABSORBING not in axis.ends for axis in self.axes)
 
     def shift(self, elapsed: Any) -> list[Any]:
         """How far each axis has travelled."""

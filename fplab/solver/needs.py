@@ -1,7 +1,9 @@
 """What one axis has to cover and how finely, and the cheapest axis that does so."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import asinh, ceil
+from math import asinh, ceil, sinh
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,10 @@ from fplab.base.compiled import inlined, kernel
 from fplab.solver.axis import NO_CLUSTERS, Axis
 
 FEWEST_CELLS = 16
+#: Cells to each factor e in the distance from a pin. Fewer make the map itself too rough.
+PIN_STRENGTH = 3.6
+#: A core in widths of its pin: the cells whose stencils cross it, on the shadow's mesh too.
+_CORE = 2 * sinh(10 / PIN_STRENGTH)
 _MOST_CLUSTERS = 40
 #: Equal cells are quicker to search and to step, so clusters have to save this factor.
 _WORTH_CLUSTERING = 1.6
@@ -31,6 +37,13 @@ class Need:
     def at(self, x: Array) -> Array:
         return np.concatenate([[0], self.density, [0]])[np.searchsorted(self.edges, x)]
 
+    def cell(self, x: float) -> float:
+        """The size of a typical cell next to x."""
+        cells = np.concatenate([[0], np.cumsum(self.density * np.diff(self.edges))])
+        here, longest = np.interp(x, self.edges, cells), (self.upper - self.lower) / FEWEST_CELLS
+        found = [abs(np.interp(here + k, cells, self.edges) - x) / abs(k) for k in (-6, 6) if 0 < here + k < cells[-1]]
+        return float(min([longest, *found]))
+
     def finer(self, other: "Need") -> "Need":
         """The same range, with the greater density of the two."""
         edges = np.union1d(self.edges, other.edges)
@@ -47,11 +60,25 @@ def stretches(lower: Array, upper: Array, density: Array) -> Need:
     return Need(float(edges[0]), float(edges[-1]), edges, wanted)
 
 
-def fit(need: Need, ends: tuple[str, str], pinned: Array = NO_CLUSTERS) -> Axis:
-    """The axis with about the fewest cells that meets the need and has the pinned clusters."""
-    cells, level, clusters = _fit(need.edges, need.density, need.lower, need.upper, pinned)
+class Pin(NamedTuple):
+    """A cluster that has to sit at a wall or a break, with the kind and least size of its core."""
+
+    position: float
+    width: float
+    kind: int
+    core: float = 0.0
+
+
+def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), equal: bool = False) -> Axis:
+    """The axis with about the fewest cells that meets the need, or the one with `equal` cells."""
+    pinned = cores = NO_CLUSTERS
+    if pins:
+        pinned = np.array([(pin.position, pin.width, PIN_STRENGTH) for pin in pins])
+        cores = np.array([(p.position, max(_CORE * p.width, p.core), p.kind) for p in pins])
+    most = 0 if equal else _MOST_CLUSTERS
+    cells, level, clusters = _fit(need.edges, need.density, float(need.lower), float(need.upper), pinned, most)
     n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)
-    return Axis(need.lower, need.upper, n, ends, level, clusters, need.speed)
+    return Axis(float(need.lower), float(need.upper), n, ends, level, clusters, need.speed, cores)
 
 
 @inlined
@@ -69,10 +96,10 @@ def _radius(cluster: Array, edges: Array, i: int) -> float:
 
 @kernel
 def _fit(
-    edges: Array, wanted: Array, lower: float, upper: float, pinned: Array
+    edges: Array, wanted: Array, lower: float, upper: float, pinned: Array, most: int
 ) -> tuple[float, float, Array]:
     """Greedily cover the greatest shortfall with a cluster, and the rest with equal cells."""
-    clusters, count, spent = np.zeros((len(pinned) + _MOST_CLUSTERS + 1, 3)), len(pinned), 0.0
+    clusters, count, spent = np.zeros((len(pinned) + most + 1, 3)), len(pinned), 0.0
     short = wanted.copy()
     for i in range(len(short)):
         if edges[i + 1] <= lower or edges[i] >= upper:
@@ -84,7 +111,7 @@ def _fit(
         for i in range(len(short)):
             short[i] -= clusters[k, 2] / _radius(clusters[k], edges, i)
     best, cheapest = (0.0, 0.0, clusters[:0].copy()), np.inf
-    for step in range(_MOST_CLUSTERS + 1):
+    for step in range(most + 1):
         worst = short.argmax()
         level = max(short[worst], 4 / (upper - lower))
         cells = spent + level * (upper - lower)

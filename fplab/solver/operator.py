@@ -25,6 +25,8 @@ class Operator(NamedTuple):
     """`terms` is (5, rank, rows, width), with rows filled up with zeros to whole lanes."""
 
     terms: Array
+    #: The SDE's own drift in cells, without the map's, as (side, rank, rows, width).
+    drift: Array
     present: Array
     columns: int
     down: Array
@@ -39,9 +41,9 @@ class Operator(NamedTuple):
 def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
     """From `values`: the entries of b and a at the nodes, as (entry, rank, rows, columns)."""
     down, across = mesh.sides
-    terms, present = _carry(values, down.metric, across.metric)
+    terms, drift, present = _carry(values, down.metric, across.metric)
     walled = any(end in (REFLECTING, ABSORBING) for axis in mesh.axes for end in axis.ends)
-    return Operator(terms, present, across.n, down.ghosts, across.ghosts, walled, *stencil)
+    return Operator(terms, drift, present, across.n, down.ghosts, across.ghosts, walled, *stencil)
 
 
 @kernel
@@ -53,20 +55,22 @@ def aligned(size: int) -> Array:
 
 
 @kernel
-def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array]:
+def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array, Array]:
     entries, rank, rows, columns = values.shape
     width = -(-columns // LANES) * LANES
     terms = aligned(5 * rank * rows * width).reshape(5, rank, rows, width)
-    dim = 1 if entries == 2 else 2
+    dim, drift = 1 if entries == 2 else 2, np.zeros((2, rank, rows, width))
     for r in range(rank):
         for i in range(rows):
             for j in range(columns):
                 b, a = values[dim - 1, r, i, j], values[2 * dim - 1, r, i, j]
                 terms[U_ACROSS, r, i, j] = -(b * across[0, j] + a * across[1, j] / 2)
+                drift[1, r, i, j] = b * across[0, j]
                 terms[W_ACROSS, r, i, j] = a * across[0, j] * across[0, j] / 2
             for j in range(columns * (dim - 1)):
                 b, a = values[0, r, i, j], values[2, r, i, j]
                 terms[U_DOWN, r, i, j] = -(b * down[0, i] + a * down[1, i] / 2)
+                drift[0, r, i, j] = b * down[0, i]
                 terms[W_DOWN, r, i, j] = a * down[0, i] * down[0, i] / 2
                 terms[MIXED, r, i, j] = values[4, r, i, j] * down[0, i] * across[0, j]
     present = np.zeros(5, np.bool_)
@@ -75,7 +79,7 @@ def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array]:
             if value != 0:
                 present[term] = True
                 break
-    return terms, present
+    return terms, drift, present
 
 
 @kernel
@@ -190,29 +194,26 @@ def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> No
 @kernel
 def spectrum(op: Operator, weights: Array) -> Array:
     """Bounds from the coefficients frozen in each cell: on the eigenvalues' real and imaginary
-    parts, and on the damping down the rows and across the columns."""
-    terms = op.terms
-    _, rank, rows, width = terms.shape
+    parts, on the damping down and across, and on the imaginary part without the map's drift."""
+    _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
-    local, largest = np.zeros((5, width)), np.zeros((4, width))
+    local, largest = np.zeros((7, width)), np.zeros((5, width))
     for i in range(rows):
-        for term in range(5):
-            if op.present[term]:
-                for j in range(0, width, LANES):
-                    value = zeros()
-                    for r in range(rank):
-                        value = value + weights[r] * load(
-                            terms, ((term * rank + r) * rows + i) * width + j
-                        )
-                    store(local, term * width + j, value)
+        for term in range(7):
+            fields = op.terms[term] if term < 5 else op.drift[term - 5]
+            for j in range(0, width, LANES):
+                value = zeros()
+                for r in range(rank):
+                    value = value + weights[r] * load(fields, (r * rows + i) * width + j)
+                store(local, term * width + j, value)
         for j in range(width):
-            real = even * (local[W_DOWN, j] + local[W_ACROSS, j]) + mixed * abs(local[MIXED, j])
-            imaginary = odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
-            largest[0, j], largest[1, j] = max(largest[0, j], real), max(largest[1, j], imaginary)
-            largest[2, j] = max(largest[2, j], even * local[W_DOWN, j])
-            largest[3, j] = max(largest[3, j], even * local[W_ACROSS, j])
-    bounds = np.zeros(4)
-    for k in range(4):
+            down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
+            largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))
+            largest[1, j] = max(largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j])))
+            largest[2, j], largest[3, j] = max(largest[2, j], down), max(largest[3, j], across)
+            largest[4, j] = max(largest[4, j], odd * (abs(local[5, j]) + abs(local[6, j])))
+    bounds = np.zeros(5)
+    for k in range(5):
         for j in range(width):
             bounds[k] = max(bounds[k], largest[k, j])
     return bounds

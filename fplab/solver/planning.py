@@ -9,12 +9,14 @@ from fplab.base.compiled import kernel
 from fplab.model.domain import OPEN
 from fplab.solver.axis import LEVEL, Axis
 from fplab.solver.inspection import Profile
-from fplab.solver.needs import Need
+from fplab.solver.needs import PIN_STRENGTH, Need
 
 #: A slab is planned to meet each target, and kept if it misses by no more than this factor.
 SLACK = 4.0
 #: Cells beyond the density's predicted reach. More cost points, and fewer cost rejected slabs.
 _SPARE_CELLS = 1.0
+#: The cells by which such a tail advanced in the two halves of the time.
+_WARMED = (11.0, 8.5)
 
 
 @kernel
@@ -63,8 +65,19 @@ class Showing:
     def __init__(self, axis: Axis, profile: Profile, order: int) -> None:
         self.axis, self.order, (self.rough, self.filled) = axis, order, profile
         opened = axis.ends[0] == OPEN, axis.ends[1] == OPEN
+        if len(axis.cores):
+            self.rough[:, axis.in_core] = 0
         #: For each frame: the roughness, and the density at either end if that is open.
         self.worst = _summary(self.rough, self.filled, opened)
+
+    def _density(self, rough: Array, safety: float) -> Array:
+        axis = self.axis
+        density = _wanted(rough, axis.metric[0], self.order, safety)
+        if len(axis.cores):  # what the pins supply anyway is no need, or it would outlive them
+            pins = axis.clusters[: len(axis.cores)]
+            supplied = (PIN_STRENGTH / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])).sum(axis=1)
+            density[(density < supplied) | axis.in_core] = 0
+        return density
 
     def again(self, tried: Need) -> Need:
         """The need for another try at the same slab."""
@@ -77,14 +90,16 @@ class Showing:
             rough, roughest = self.rough[0], self.worst[0, 0] * (max(self.worst[0, 1:]) <= SLACK)
         if roughest <= 2:
             return replace(tried, lower=lower, upper=upper, met_by=None)
-        density = _wanted(rough, axis.metric[0], self.order, 1.03)
+        density = self._density(rough, 1.03)
         return Need(lower, upper, axis.faces, density, axis.speed).finer(tried)
 
-    def onward(self, last: float, length: float, left: float) -> Need:
+    def onward(self, last: float, length: float, left: float, warmed: bool = False) -> Need:
         """The need of the next slab, from its length, the last one's, and the time left."""
         axis, stretch = self.axis, length / last
         (low0, high0), (low1, high1), (low, high) = _occupied(self.filled).tolist()
         down, up = (low0 - low1, low1 - low), (high1 - high0, high - high1)
+        if warmed:  # a warm-up shows only its end, where the tail is that of a Gaussian
+            down = up = _WARMED
         speed = self._speed(down, up, last, left)
         if speed != axis.speed:
             slip = (speed - axis.speed) * last / 2 * axis.packed[LEVEL]
@@ -94,12 +109,31 @@ class Showing:
         # A density that sharpened will go on doing so.
         before, after = max(self.worst[1, 0], 1e-3), max(self.worst[2, 0], 1e-3)
         trend = min(max(after / before, 1.0) ** (min(2 * stretch, 3) / self.order), 1.5)
-        density = _wanted(self.rough[-1], axis.metric[0], self.order, trend)
-        serves = low > -1.5 and high < axis.n + 0.5 and after * trend**self.order < 2
+        density = self._density(self.rough[-1], trend)
+        inside = (low > -1.5 or axis.ends[0] != OPEN) and (high < axis.n + 0.5 or axis.ends[1] != OPEN)
+        serves = inside and after * trend**self.order < 2
         lower, upper = axis.position(np.array([low, high])).tolist()
         moved = axis.speed * last
         kept = axis if serves and not (speed or moved) else None
         return Need(lower + moved, upper + moved, axis.faces + moved, density, speed, kept)
+
+    def settling(self, spills: bool, ripples: bool, held: Array) -> Need:
+        """The need for another try at a settled density, which has to cover the `held` places.
+
+        While any axis `spills`, roughness is no guide, but `ripples` larger than the spill are.
+        """
+        axis, (low, high) = self.axis, _occupied(self.filled)[0].tolist()
+        density = self._density(self.rough[0], 1.03)
+        if spills:
+            density = np.minimum(density, axis.metric[0] * (1.3 if ripples else 1.0))
+            for side, line in enumerate((density, density[::-1])):
+                line[: 8 * (self.worst[0, 1 + side] > SLACK)] = 0
+        # The density's logarithm at the end says how much is missing.
+        extra = np.clip(np.log(np.maximum(self.worst[0, 1:], 1)) / 60, 0.04, 0.4) * axis.n / (1 + ripples)
+        low = -0.5 - extra[0] if self.worst[0, 1] > 1 else low - 2
+        high = axis.n - 0.5 + extra[1] if self.worst[0, 2] > 1 else high + 2
+        lower, upper = axis.position(np.array([low, high])).tolist()
+        return Need(min(lower, held.min()), max(upper, held.max()), axis.faces, density)
 
     def _speed(
         self, down: tuple[float, float], up: tuple[float, float], last: float, left: float

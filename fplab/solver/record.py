@@ -7,6 +7,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.solver.history import History
+from fplab.solver.shadow import Gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +23,33 @@ class Record:
     def floor(self, t: Any) -> Any:
         return np.exp(np.interp(t, self.times, np.log(self.floors)))
 
+    @property
+    def unseen(self) -> float:
+        """About how much mass may have crossed the open ends of the meshes."""
+        masses = (self.floor(slab.t1) * np.median(slab.mesh.volumes) for slab in self.history.slabs)
+        return 0.1 * float(max(masses))
+
+    def flux(self, times: Array, wall: int, tol: float) -> tuple[Array, Array, Array]:
+        """Through one wall at each time: the flux, the doubt in it, and the doubt allowed."""
+        ours, theirs = (
+            np.array([history.slab(t).flux(np.array([t]))[0, wall] for t in times])
+            for history in (self.history, self.shadow)
+        )
+        # A mesh that has only just met the wall lacks the mass that it cut off before.
+        lengths = np.array([self.history.slab(t).t1 - self.history.slab(t).t0 for t in times])
+        cells = np.array([np.median(self.history.slab(t).mesh.volumes) for t in times])
+        unseen = 0.1 * self.floor(times) * cells / lengths
+        return ours, np.abs(ours - theirs) + unseen, max(1e-3, 10 * tol) * ours
+
     def score_error(self) -> float:
         """The worst root mean square of the shadow's miss in the score, over ‖s‖ plus its median."""
         worst = 0.0
-        for slab in self.history.slabs[:: len(self.history.slabs) // 100 + 1]:
+        living = [slab for slab in self.history.slabs if slab.terms.any()]
+        for slab in living[:: len(self.history.slabs) // 100 + 1]:
             for share in (0.02, 0.6):
                 t = slab.t0 + share * (slab.t1 - slab.t0)
                 frame = self.history.frame(t)
-                heavy = np.flatnonzero(frame.values > self.floor(t))
+                heavy = np.flatnonzero((frame.values > self.floor(t)) & ~frame.mesh.in_core)
                 chosen = heavy[:: len(heavy) // 2000 + 1]
                 if not len(chosen):
                     return np.inf
@@ -48,3 +68,11 @@ class Record:
                 relative = miss / (size + max(median, least))
                 worst = max(worst, np.average(relative**2, weights=weights) ** 0.5)
         return float(worst)
+
+
+def floors(gaps: list[Gap], depth: float) -> tuple[Array, bool]:
+    """The lowest trusted density at each time compared, and whether all are within `depth`."""
+    levels, disputed = np.array([gap.level for gap in gaps]), np.array([gap.disputed for gap in gaps])
+    # The worst dispute of a slab stands for the times between those that were compared.
+    worst = (disputed / levels).max(axis=1, keepdims=True)
+    return (np.maximum(worst, 0.5 * depth) * levels).ravel(), bool(worst.max() <= depth)

@@ -70,3 +70,9 @@ def thirds(count: int) -> Array:
     """The matrix from values at the nodes to those at the start, the middle and the end."""
     matrix = basis(np.array([0.0, 0.5, 1.0]), count) @ nodes(count)[1]
     return np.where(np.abs(matrix) < 1e-13, 0, matrix)
+
+
+@cache
+def without_first(count: int) -> Array:
+    """The matrix from values at all nodes but the first to a series of `count` terms."""
+    return np.pad(np.linalg.inv(basis(nodes(count)[0][1:], count - 1)), ((0, 1), (0, 0)))

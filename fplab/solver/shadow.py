@@ -19,6 +19,7 @@ from fplab.solver.mesh import Mesh
 #: The shadow's share of the points on each axis. At order 16 its error is then 10 to 30 times
 #: the solution's; a coarser shadow is cheaper, and would object more often.
 COARSER = 0.83
+_WIDER = 1.5
 #: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
 _AGREED = 0.08
 #: The shares of a slab at which the two are compared. The middle ones are nodes of neither.
@@ -35,16 +36,20 @@ class Gap(NamedTuple):
     mass: Array
 
 
-def coarser(mesh: Mesh, trim: bool) -> Mesh:
+def coarser(mesh: Mesh, trim: bool, share: float = 0.0) -> Mesh:
+    """`trim` takes a part of a cell off each open end, and `share` of the cells besides."""
+
     def thin(axis: Axis) -> Axis:
         lower, upper, n = axis.lower, axis.upper, axis.n
         if trim:
-            inner = axis.position(np.array([-0.2, n - 0.9])).tolist()
+            inner = axis.position(np.array([share * n - 0.2, n - share * n - 0.9])).tolist()
             lower = inner[0] if axis.ends[0] == OPEN else lower
             upper = inner[1] if axis.ends[1] == OPEN else upper
-        return Axis(
-            lower, upper, int(COARSER * n), axis.ends, axis.level, axis.clusters, axis.speed
-        )
+        clusters, n = axis.clusters, int(COARSER * n)
+        if len(axis.cores):  # a pin's error shows only if its width changes, and then its cells do
+            clusters = clusters.copy()
+            clusters[: len(axis.cores), 1] *= _WIDER
+        return Axis(lower, upper, n, axis.ends, axis.level, clusters, axis.speed, axis.cores)
 
     return Mesh(tuple(map(thin, mesh.axes)))
 
@@ -52,13 +57,13 @@ def coarser(mesh: Mesh, trim: bool) -> Mesh:
 def gap(slab: Slab, shadow: Slab) -> Gap:
     ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
     theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
-    l1, disputed = _compare(ours, theirs, slab.mesh.volumes)
-    level, _, mass, _ = inspection.levels(ours, slab.mesh.volumes)
+    l1, disputed = _compare(ours, theirs, slab.mesh.volumes, slab.mesh.in_core)
+    level, _, mass, _ = inspection.levels(ours, slab.mesh.volumes, slab.mesh.measure)
     return Gap(l1, level, disputed, mass)
 
 
 @kernel
-def _compare(ours: Array, theirs: Array, volumes: Array) -> tuple[Array, Array]:
+def _compare(ours: Array, theirs: Array, volumes: Array, in_core: Array) -> tuple[Array, Array]:
     l1, disputed = np.zeros(len(ours)), np.zeros(len(ours))
     for k in range(len(ours)):
         for i in range(volumes.shape[0]):
@@ -66,6 +71,6 @@ def _compare(ours: Array, theirs: Array, volumes: Array) -> tuple[Array, Array]:
                 p = ours[k, i, j]
                 miss = abs(p - theirs[k, i, j])
                 l1[k] += miss * volumes[i, j]
-                if miss > _AGREED * p:
+                if miss > _AGREED * p and not in_core[i, j]:
                     disputed[k] = max(disputed[k], abs(p))
     return l1, disputed

@@ -1,6 +1,6 @@
 """The solved density, and every field that follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,22 +10,26 @@ import numpy as np
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError, Unresolved
-from fplab.model import callables, formula
+from fplab.model import confinement
 from fplab.model.catalogue import Chain
-from fplab.model.coefficients import VARIABLES
-from fplab.model.domain import Interval
+from fplab.model.domain import ABSORBING, Interval
 from fplab.model.sde import SDE
 from fplab.model.starts import Start
 from fplab.solver import integrals
+from fplab.solver.exits import Fate
 from fplab.solver.history import Frame
+from fplab.solver.march import EXTINCT
+from fplab.solver.outflow import WALLS
 from fplab.solver.record import Record
 from fplab.solver.score_field import ScoreField
+from fplab.solver.targets import Targets
 
 if TYPE_CHECKING:
     import xarray as xr
 
 #: The tolerance of the second solve that an expectation far out in the tail gets.
-_FINER, _FINEST = 1e-4, 1e-11
+_FINER, _FINEST = 1e-3, 1e-11
+FIELDS = ("density", "score", "velocity")
 
 
 class Error:
@@ -60,6 +64,7 @@ class Solution:
         tol: float,
         record: Record,
         again: Callable[[float], Record] | None = None,
+        stationary: bool = False,
     ) -> None:
         self.sde, self.tol, self.record, self._again = sde, tol, record, again
         #: The start, or for a solution that was loaded, a description of it.
@@ -69,10 +74,24 @@ class Solution:
         self.names = sde.names(self.dim)
         self.domain = sde.domain or (Interval(),) * self.dim
         self.error = Error(record)
+        #: Whether the density is the same at all times, so that no member needs `t`.
+        self.stationary = stationary
+        ends = [end for axis in self.domain for end in axis.ends]
+        #: The names of the walls that absorb.
+        self.exit_walls = tuple(w for w, end in zip(WALLS, ends, strict=False) if end == ABSORBING)
+        self._fates: dict[Record, Fate] = {}
         self._latest: tuple[float, Frame] | None = None
+
+    def _time(self, t: Any) -> Any:
+        if t is None and not self.stationary:
+            raise InputError(f"Give a time t, between {self.t_min:g} and {self.t1:g}.")
+        return 0.0 if t is None else t
 
     def _when(self, t: Any, n: int = 1) -> Array:
         """The solver's own time."""
+        if self.stationary:
+            return np.zeros(arguments.times(self._time(t), n).shape)
+        t = self._time(t)
         when, slack = (
             arguments.times(t, n),
             1e-12 * (self.t1 - self.t0) + 4 * np.spacing(abs(self.t1)),
@@ -91,57 +110,57 @@ class Solution:
         when = np.clip(when, self.t_min, self.t1)
         return np.asarray(self.sde.clock(when) if isinstance(self.sde, Chain) else when)
 
-    def frame(self, t: float) -> Frame:
+    def frame(self, t: Any = None) -> Frame:
         """The density on the solver's own grid."""
         when, latest = float(self._when(t)), self._latest
         if not latest or latest[0] != when:
             self._latest = latest = when, self.record.history.frame(when)
         return latest[1]
 
-    def floor(self, t: Any) -> Any:
+    def floor(self, t: Any = None) -> Any:
         """The lowest density that is trusted."""
         return self.record.floor(self._when(t, np.size(t)))
 
-    def score_field(self, t: float) -> ScoreField:
+    def score_field(self, t: Any = None) -> ScoreField:
         """The extended score at one time, as samplers use it."""
         return ScoreField(self.frame(t), self.floor(t))
 
     def _fields(self, points: Array, t: Any) -> tuple[Array, Array, Array]:
         """The density, its gradient, and whether they are trusted."""
-        when = self._when(t, len(points))
+        when, points = self._when(t, len(points)), confinement.wrapped(points, self.domain)
         found = (
             self.record.history.evaluate(points, when)
             if when.ndim
             else self.frame(t).evaluate(points)
         )
         p = np.where(np.isnan(points[:, 0] + points[:, -1]), np.nan, np.maximum(found[:, 0], 0))
-        return p, found[:, 1:], p >= self.record.floor(when)
+        return p, found[:, 1:], (p >= self.record.floor(when)) & ~np.isnan(found[:, 1])
 
-    def density(self, x: Any, t: Any) -> Array:
+    def density(self, x: Any, t: Any = None) -> Array:
         points, shape, _ = arguments.points(x, self.dim)
         return self._fields(points, t)[0].reshape(shape)[()]
 
-    def log_density(self, x: Any, t: Any) -> Array:
+    def log_density(self, x: Any, t: Any = None) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.density(x, t))
 
-    def trusted(self, x: Any, t: Any) -> Array:
+    def trusted(self, x: Any, t: Any = None) -> Array:
         """Whether the density and the score are good to about 1 % there."""
         points, shape, _ = arguments.points(x, self.dim)
         return self._fields(points, t)[2].reshape(shape)[()]
 
-    def score(self, x: Any, t: Any) -> Array:
+    def score(self, x: Any, t: Any = None) -> Array:
         """s = ∇ log p; NaN where not trusted."""
         points, _, shape = arguments.points(x, self.dim)
         p, gradient, trusted = self._fields(points, t)
         return (gradient / np.where(trusted, p, np.nan)[:, None]).reshape(shape)[()]
 
-    def extended_score(self, x: Any, t: Any) -> Array:
+    def extended_score(self, x: Any, t: Any = None) -> Array:
         """The score, continued linearly beyond the trusted region so that it leads back."""
         points, _, shape = arguments.points(x, self.dim)
         s, times = (
             self.score(points, t),
-            np.broadcast_to(arguments.times(t, len(points)), len(points)),
+            np.broadcast_to(arguments.times(self._time(t), len(points)), len(points)),
         )
         strays = np.flatnonzero(np.isnan(s[:, 0]))
         strays = strays[np.argsort(times[strays], kind="stable")]
@@ -149,7 +168,7 @@ class Solution:
             np.split(strays, np.flatnonzero(np.diff(times[strays])) + 1) if len(strays) else ()
         ):
             found = s[rows].T.copy()
-            self.score_field(times[rows[0]]).extend(points[rows].T.copy(), found)
+            self.score_field(times[rows[0]]).extend(confinement.wrapped(points[rows], self.domain).T.copy(), found)
             s[rows] = found.T
         return s.reshape(shape)[()]
 
@@ -159,67 +178,133 @@ class Solution:
         out = self.score(points, t)
         known = ~np.isnan(out[:, 0])
         if known.any():
-            when = arguments.times(t, len(points))
-            at = points[known], when[known] if when.ndim else when
+            when = arguments.times(self._time(t), len(points))
+            at = confinement.wrapped(points[known], self.domain), when[known] if when.ndim else when
             pull = np.einsum("nij,nj->ni", self.sde.noise_covariance(*at), out[known])
             out[known] = drift * self.sde.ito_drift(*at) + noise * (
                 self.sde.noise_divergence(*at) + pull
             )
         return out.reshape(shape)[()]
 
-    def velocity(self, x: Any, t: Any) -> Array:
+    def velocity(self, x: Any, t: Any = None) -> Array:
         """v = b − ½ ∇·a − ½ a s, of the probability flow; NaN where not trusted."""
         return self._mixed(x, t, 1, -0.5)
 
-    def reverse_drift(self, x: Any, t: Any) -> Array:
+    def reverse_drift(self, x: Any, t: Any = None) -> Array:
         """b̃ = −b + ∇·a + a s, at forward time t; NaN where not trusted."""
         return self._mixed(x, t, -1, 1)
 
-    def current(self, x: Any, t: Any) -> Array:
+    def current(self, x: Any, t: Any = None) -> Array:
         """J = p v, and zero where the density is too low to be trusted."""
         points, _, shape = arguments.points(x, self.dim)
         p, _, trusted = self._fields(points, t)
         v = np.where(trusted[:, None], self.velocity(points, t), 0)
         return (p[:, None] * v).reshape(shape)[()]
 
-    def mass(self, t: Any) -> Any:
+    def mass(self, t: Any = None) -> Any:
         """∫p, at one time or at several."""
-        return _each(lambda time: self.frame(time).mass, t)
+        return _each(lambda time: self.frame(time).mass, self._time(t))
 
-    def expect(self, f: Any, t: Any) -> Any:
+    def expect(self, f: Any, t: Any = None) -> Any:
         """E f(X_t), for a formula or a callable f(x, t) that gives (n,), at one time or several.
 
         It is good to 10 tol of E|f|, or raises `Unresolved`.
         """
-        if isinstance(f, str):
-            tree = formula.parse(f, self.sde.symbols(self.dim))
-            program = formula.Program([tree], (*VARIABLES[: self.dim], "t"))
-            return _each(
-                lambda time: self._expect(lambda x: program(*x.T, time)[0] + 0 * x[:, 0], time), t
-            )
-        if not callable(f):
-            raise InputError(f"f = {f!r} must be a formula, or a callable f(x, t).")
-        return _each(
-            lambda time: self._expect(lambda x: callables.scalars(f, "f", x, time), time), t
-        )
+        function = self.sde.observable(f, self.dim)
+        return _each(lambda time: self._expect(lambda x: function(x, time), time), self._time(t))
 
     def _expect(self, f: Callable[[Array], Array], t: float) -> float:
         when = float(self._when(t))
-        for record in (lambda: self.record, lambda: self._finer):
-            if found := record():
-                floor = found.floor(when)
-                ours, theirs = (
-                    integrals.expectation(history.frame(when), floor, f, self.tol)
-                    for history in (found.history, found.shadow)
-                )
-                doubt = abs(ours.value - theirs.value) + ours.beyond + ours.error
-                if doubt <= 10 * self.tol * ours.size:
-                    return float(ours.value)
+        self._living(t)
+
+        def estimate(record: Record) -> tuple[Any, Any, Any]:
+            ours, theirs = (
+                integrals.expectation(history.frame(when), record.floor(when), f, self.tol)
+                for history in (record.history, record.shadow)
+            )
+            return ours.value, abs(ours.value - theirs.value) + ours.beyond + ours.error, 10 * self.tol * ours.size
+
+        why = "f weighs on the far tail, and its mean may not even exist. Cut f off there, or raise tol."
+        return float(self._checked(estimate, f"E f at t = {t:g}", why))
+
+    def _checked(self, estimate: Callable[[Record], tuple[Any, Any, Any]], what: str, why: str) -> Any:
+        """Values whose doubt is within what is allowed, from a finer solve if need be."""
+        value, doubt, allowed = estimate(self.record)
+        if not np.all(doubt <= allowed) and self._finer:
+            value, doubt, allowed = estimate(self._finer)
+        if np.all(doubt <= allowed):
+            return value
+        worst = np.argmin(doubt <= allowed)
         raise Unresolved(
-            f"E f at t = {t:g} is about {ours.value:.3g}, but only to {doubt / ours.size:.1g} of E|f|, "
-            f"where {10 * self.tol:g} is promised. f weighs on the far tail, and its mean may not "
-            "even exist. Cut f off there, or solve with a larger tol to accept fewer digits."
+            f"{what} comes out as {np.ravel(value)[worst]:.3g} ± {np.ravel(doubt)[worst]:.1g}, which "
+            f"is fewer digits than promised. {why}"
         )
+
+    def _living(self, t: Any) -> Frame:
+        """The frame, for what is conditioned on survival."""
+        if not (frame := self.frame(t)).mass > 0:
+            raise Unresolved(f"At t = {t:g} less than {EXTINCT:g} of the mass is left. Use an earlier time.")
+        return frame
+
+    def _wall(self, wall: str) -> int:
+        if not self.exit_walls:
+            raise InputError('No wall absorbs, so nothing exits. Use fp.Interval(..., walls="absorbing").')
+        return WALLS.index(arguments.choice(wall, "wall", self.exit_walls))
+
+    def exit_flux(self, t: Any, wall: str) -> Any:
+        """The mass per unit time that leaves through a wall, at one time or at several.
+
+        `wall` is "x_lower", "x_upper", "y_lower" or "y_upper". Even a tiny flux has three digits,
+        or the call raises `Unresolved`; `exits` gives NaN instead.
+        """
+        index, when = self._wall(wall), self._when(t, np.size(t)).ravel()
+        why = "So little mass is at the wall then that it is lost in the tail. `exits` marks such times."
+        found = self._checked(lambda r: r.flux(when, index, self.tol), f"The flux through {wall}", why)
+        return found.reshape(np.shape(t))[()]
+
+    def exits(self, times: Any = None) -> "xr.Dataset":
+        """`survival` and each wall's `flux` over time; a flux too small to resolve is NaN."""
+        from fplab.solver.export import exits
+
+        self._wall((*self.exit_walls, "")[0])
+        return exits(self, times)
+
+    def _fate(self, record: Record) -> Fate:
+        if record not in self._fates:
+            tol = self.tol if record is self.record else max(_FINER * self.tol, _FINEST)
+            self._fates[record] = Fate(self.sde.coefficients(self.dim), record, self.t0, Targets(tol))
+        return self._fates[record]
+
+    def exit_probability(self, wall: str) -> float:
+        """The chance of leaving through a wall at any time, also after `t1`."""
+        index = self._wall(wall)
+
+        def estimate(record: Record) -> tuple[Any, Any, Any]:
+            ours, theirs = self._fate(record).probability(index)
+            return min(ours, 1), abs(ours - theirs) + record.unseen, min(10 * self.tol, 1e-3 * ours)
+
+        why = "So little mass reaches that wall that it is lost in the tail."
+        return float(self._checked(estimate, f"The chance of leaving through {wall}", why))
+
+    def mean_exit_time(self) -> float:
+        """The mean time from `t0` until the process leaves; infinite if it may never do so."""
+        self._wall((*self.exit_walls, "")[0])
+
+        def estimate(record: Record) -> tuple[Any, Any, Any]:
+            ours, theirs = self._fate(record).lifetime()
+            return ours, 0 if np.isinf(ours) else abs(ours - theirs), 10 * self.tol * ours
+
+        return float(self._checked(estimate, "The mean exit time", "The exit is too rare. Raise tol."))
+
+    def fingerprint(self) -> list[float] | None:
+        """The coefficients at a few places, by which a file recognises its SDE."""
+        slabs = self.record.history.slabs
+        x = [axis.nodes[[axis.n // 3, axis.n // 2, -axis.n // 3]] for axis in slabs[0].mesh.axes]
+        times = self.t_min + (self.t1 - self.t_min) * np.array([[0.137], [0.71]])
+        try:
+            return list(np.nan_to_num(self.sde.coefficients(self.dim).sampled(x, times, False)).ravel())
+        except InputError:  # it was loaded without its callables
+            return None
 
     @cached_property
     def _finer(self) -> Record | None:
@@ -229,26 +314,26 @@ class Solution:
         except Unresolved:
             return None
 
-    def cdf(self, x: Any, t: Any) -> Array:
+    def cdf(self, x: Any, t: Any = None) -> Array:
         """P(X_t ≤ x), in 1D."""
         if self.dim != 1:
             raise InputError('cdf is for 1D problems. In 2D, use expect("x < a and y < b", t).')
         points, shape, _ = arguments.points(x, 1)
-        times, out = arguments.times(t, len(points)), np.empty(len(points))
+        times, out = arguments.times(self._time(t), len(points)), np.empty(len(points))
         for time in np.unique(times):
             rows = times == time if times.ndim else slice(None)
-            out[rows] = integrals.cumulative(self.frame(time), points[rows, 0])
+            out[rows] = integrals.cumulative(self._living(time), points[rows, 0])
         return out.reshape(shape)[()]
 
-    def sample(self, n: int, t: float, seed: Any = None) -> Array:
+    def sample(self, n: int, t: Any = None, seed: Any = None) -> Array:
         """n independent draws from the interpolated density, as (n, d)."""
-        return integrals.draws(self.frame(t), arguments.count(n, "n"), arguments.seed_of(seed))
+        return integrals.draws(self._living(t), arguments.count(n, "n"), arguments.seed_of(seed))
 
-    def to_xarray(self, times: Any = None, *, points: int | None = None) -> "xr.Dataset":
+    def to_xarray(self, times: Any = None, *, points: int | None = None, fields: Sequence[str] = FIELDS) -> "xr.Dataset":
         """`density`, `score` and `velocity` at the given times, on one grid that suits them all."""
         from fplab.solver.export import dataset
 
-        return dataset(self, times, points)
+        return dataset(self, times, points, fields)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a NetCDF file, which `fp.load` reads back to the last bit."""
@@ -257,7 +342,7 @@ class Solution:
         save(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_again": None, "_latest": None}
+        return vars(self) | {"_again": None, "_latest": None, "_fates": {}}
 
     def __repr__(self) -> str:
         return (

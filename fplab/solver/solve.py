@@ -1,4 +1,4 @@
-"""`solve`: checks the problem, then passes over it with growing care until the shadow agrees."""
+"""`solve`: the user's problem, checked and handed to the solver."""
 
 from typing import Any
 
@@ -10,24 +10,17 @@ from fplab.base.errors import InputError, Unresolved
 from fplab.model.catalogue import Chain
 from fplab.model.coefficients import Coefficients
 from fplab.model.sde import SDE
-from fplab.model.starts import Start, as_start
-from fplab.solver import shadow
+from fplab.model.starts import as_start
+from fplab.solver import passes
 from fplab.solver.axis import Axis
-from fplab.solver.budget import MOST_BYTES, MOST_POINTS, Budget, OverBudget
-from fplab.solver.following import Pair, pairs
-from fplab.solver.history import History
-from fplab.solver.layout import Layout
-from fplab.solver.march import Job
+from fplab.solver.budget import MOST_POINTS
 from fplab.solver.mesh import Grid, Mesh
-from fplab.solver.opening import opening
 from fplab.solver.record import Record
 from fplab.solver.solution import Solution
 from fplab.solver.stencils import ORDER
 from fplab.solver.targets import Targets
 
 TIGHTEST, LOOSEST = 1e-12, 1e-1
-#: The care of each pass. Thirty times the care costs a quarter more points on each axis.
-_CARES = (1.0, 1 / 30, 1 / 1000)
 
 
 def solve(
@@ -69,7 +62,7 @@ def solve(
 
     def record(tol: float) -> Record:
         targets = Targets(tol, int(order))
-        return _record(coefficients, law, span, float(clock(first)), targets, fixed, progress)
+        return passes.record(coefficients, law, span, float(clock(first)), targets, fixed, progress)
 
     found = record(tol)
     times = t0, first if found.singular else t0, t1
@@ -104,77 +97,3 @@ def _fixed(grid: Grid, coefficients: Coefficients) -> Mesh:
     if mesh.size > MOST_POINTS:
         raise InputError(f"The grid has {mesh.size:,} points, and the limit is {MOST_POINTS:,}.")
     return mesh
-
-
-def _record(
-    coefficients: Coefficients,
-    start: Start,
-    span: tuple[float, float],
-    t_min: float,
-    targets: Targets,
-    fixed: Mesh | None,
-    progress: Progress | None,
-) -> Record:
-    budget, best, miss = Budget(), None, ""
-    for care in _CARES:
-        careful = Targets(targets.tol, targets.order, care)
-        job = Job(coefficients, span, Layout(coefficients, careful, fixed), careful, budget)
-        begun = opening(coefficients, start, span, t_min, careful)
-        kept: list[Pair] = []
-        stored = worst = 0.0
-        try:
-            for pair in pairs(job, begun):
-                if progress:
-                    progress("solving", (pair.slab.t1 - span[0]) / (span[1] - span[0]))
-                if begun.rough and pair.slab.t1 <= t_min:
-                    continue
-                kept.append(pair)
-                worst = max(worst, _l1(pair, targets, fixed))
-                if not (fixed or worst <= targets.tol):
-                    miss = f"{worst:.2g} by t = {pair.slab.t1:.6g}"
-                    break
-                if (
-                    stored := stored + pair.slab.terms.nbytes + pair.shadow.terms.nbytes
-                ) > MOST_BYTES:
-                    raise OverBudget(
-                        f"The solution passes {MOST_BYTES / 1e9} GB at t = {pair.slab.t1:.6g}."
-                    )
-            else:
-                best = _assemble(kept, worst, begun.rough, targets)
-                if fixed or all(
-                    (p.gap.disputed <= targets.depth * p.gap.level).all() for p in kept
-                ):
-                    break
-        except Unresolved as error:
-            if best:  # it meets tol, and knows that it cannot be trusted quite as far down
-                break
-            if isinstance(error, OverBudget):
-                raise Unresolved(f"{error} Raise tol, or shorten the span.") from None
-            raise
-    if not best:
-        raise Unresolved(
-            f"The L1 error is still {miss} on the finest grid, and tol = {targets.tol:g}. The "
-            f"coefficients may be singular or noisy. Use tol = {min(10 * worst, LOOSEST):.0e} or more."
-        )
-    return best
-
-
-def _l1(pair: Pair, targets: Targets, fixed: Mesh | None) -> float:
-    """The gap is the shadow's error less the solution's, which at low orders is not much smaller."""
-    gain = shadow.COARSER**-targets.order - 1
-    lost = np.abs(pair.gap.mass - 1).max()
-    return float(pair.gap.l1.max() / min(gain, 1) + lost + 1e-14)
-
-
-def _assemble(kept: list[Pair], l1: float, singular: bool, targets: Targets) -> Record:
-    times = np.concatenate([p.slab.t0 + (p.slab.t1 - p.slab.t0) * shadow.SHARES for p in kept])
-    floors = np.concatenate(
-        [np.maximum(0.5 * targets.depth * p.gap.level, _guarded(p.gap)) for p in kept]
-    )
-    slabs, shadows = History([p.slab for p in kept]), History([p.shadow for p in kept])
-    return Record(slabs, shadows, times, floors, l1, singular)
-
-
-def _guarded(gap: shadow.Gap) -> Any:
-    """The worst dispute of a slab stands for the times between those that were compared."""
-    return (gap.disputed / gap.level).max() * gap.level

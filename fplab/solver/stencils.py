@@ -56,6 +56,24 @@ def roughness(order: int) -> tuple[float, ...]:
 
 
 @cache
+def face_weights(weights: tuple[float, ...]) -> tuple[float, ...]:
+    """Weights on either side of a face, such that a stencil is the difference between two faces."""
+    return tuple(np.cumsum(weights[::-1])[::-1].tolist())
+
+
+@cache
+def end_weights() -> Array:
+    """The share of the mass of the cells next to an absorbing wall that the interpolant has."""
+    table = lagrange()
+    powers = np.arange(1, ORDER + 1)[:, None]
+    whole, half = (((0.5**powers - low**powers) / powers * table).sum(axis=0) for low in (-0.5, 0.0))
+    # What each cell's cardinal function leaves beyond the wall is lost twice: once there, and once
+    # in its negative image.
+    beyond = [whole[REACH + j] - half[REACH + j] + whole[REACH + j + 1 : ORDER].sum() for j in range(REACH)]
+    return 1 - 2 * np.array(beyond)
+
+
+@cache
 def spline_filter() -> tuple[float, ...]:
     """Weights at offsets 0 to REACH that turn values into the quintic B-spline's coefficients.
 

@@ -1,69 +1,165 @@
-"""The density through one slab, by whichever integrator is cheapest there."""
+"""The density through one slab, by whichever of four integrators is cheapest there.
 
+                   time only rescales the operator        any dependence on time
+    explicit       one Faber series                       Dormand–Prince
+    implicit       Radau in 1D, rational Krylov in 2D     Radau
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
 from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.solver import explicit, exponential, series
+from fplab.solver import explicit, exponential, inspection, outflow, series
 from fplab.solver.budget import PER_POINT, Budget
+from fplab.solver.history import tally
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import operator, spectrum
+from fplab.solver.operator import Operator, operator, spectrum
 from fplab.solver.stencils import stencil
 from fplab.solver.targets import Targets
 from fplab.solver.window import Window
 
 #: The nominal seconds of planning and inspecting a slab, in all and for each point.
-_OVERHEAD = 4e-4, 1e-7
+_OVERHEAD = 5e-4, 1e-7
 #: Diffusion along an axis counts as damping if it takes this many e-folds off a ripple in a slab.
 _DAMPING = 10.0
+#: Below this nominal cost, an explicit slab is not worth loading the implicit integrators for.
+_CHEAP = 4e-3
+#: The pole of the Krylov space as a share of the slab, and the range in which an old one serves.
+_POLE, _OLD_POLE = 1 / 12, (1 / 300, 1 / 4)
 
 
-def evolve(
-    mesh: Mesh,
-    window: Window,
-    values: Array,
-    p: Array,
-    count: int,
-    targets: Targets,
-    budget: Budget,
-    rough: bool,
-) -> tuple[Array, tuple[bool, bool]]:
-    """The density at `count` Chebyshev nodes of the window, and whether each side damps ripples.
+class Course(NamedTuple):
+    """A slab's densities at its Chebyshev nodes, and whether each side of the mesh damps ripples."""
 
-    `values` is the window's sample on the mesh.
-    """
-    op, q = operator(mesh, values, stencil(targets.order)), p * mesh.volumes
-    budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
-    terms, rank = window.weights.shape
-    frames = None
-    if rank == 1:
-        times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
-        bounds = spectrum(op, np.ones(1)) * abs(times[-1])
-        if times[-1] > 0 and (terms == 1 or (times[1:] >= times[:-1]).all()):
-            small = mesh.volumes * (0.1 * targets.tail * targets.depth * p.max() / (1 + 99 * rough))
-            frames = _by_series(op, times, bounds, q, small, budget, window.t0)
-    if frames is None:
-        shares = series.nodes(count)[0]
-        weights = series.basis(shares, terms) @ window.weights
+    frames: Array
+    damped: tuple[bool, bool]
+    #: If a wall absorbs, the series of the flux through each.
+    outflow: Array | None
+    #: For a warm-up, which no series can follow: the mass through each wall, and ∫ mass dt.
+    tally: Array | None = None
+
+
+@dataclass
+class Stepper:
+    targets: Targets
+    budget: Budget
+    #: The last 2D factorisation, as (operator, γ, resolvent).
+    _kept: tuple[Operator, float, Any] | None = field(default=None, repr=False)
+
+    def evolve(self, mesh: Mesh, window: Window, values: Array, p: Array, count: int, rough: bool) -> Course:
+        """`values` is the window's sample on the mesh, and `count` the number of nodes."""
+        op = operator(mesh, values, stencil(self.targets.order))
+        if not rough:
+            return self._course(mesh, op, window, p, count, 1.0)
+        parts, stiffness = 1, spectrum(op, window.weights[0])[0] * window.length
+        if not mesh.closed:  # the flux begins with a spike, which only short parts can sum
+            parts += int(np.log(max(stiffness, 1)) / np.log(6))
+        cuts, total = np.r_[0, 6.0 ** np.arange(1 - parts, 1)], np.zeros(len(outflow.WALLS) + 1)
+        for begin, end in zip(cuts, cuts[1:], strict=False):
+            part = window.cut(end, begin)
+            course = self._course(mesh, op, part, p, count, 0.01)
+            terms = series.combine(series.nodes(count)[1], course.frames)
+            p, total = course.frames[-1], total + tally(mesh, terms, course.outflow, part.length)
+        return course._replace(tally=total)
+
+    def _course(self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float) -> Course:
+        self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
+        targets, (terms, rank), q = self.targets, window.weights.shape, p * mesh.volumes
+        level, _, mass, _ = inspection.levels(p[None], mesh.volumes, mesh.measure)[:, 0].tolist()
+        floor = np.minimum(targets.depth * level * mesh.volumes, 0.1 * targets.tol * mass)
+        frames = None
+        if rank == 1:
+            times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
+            if times[-1] > 0 and (terms == 1 or (times[1:] >= times[:-1]).all()):
+                bounds = spectrum(op, np.ones(1)) * times[-1]
+                frames = self._rescaled(mesh, op, window, times, bounds, q, floor, care)
+        if frames is None:
+            frames, bounds = self._general(mesh, op, window, count, q, floor, care)
+        flux = None if mesh.closed else outflow.outflow(mesh, op, window.weights, frames)
+        frames /= mesh.volumes
+        return Course(frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING), flux)
+
+    def _rescaled(
+        self, mesh: Mesh, op: Operator, window: Window, times: Array, bounds: Array, q: Array, floor: Array, care: float
+    ) -> Array | None:
+        """The masses at `times` on the operator's own clock, or None if the series failed."""
+        real, tau = bounds[0], times[-1]
+        spend = partial(self.budget.spend, t=window.t0)
+        # On a clustered mesh most of the drift belongs to the map, and leaves the spectrum real.
+        for imaginary in dict.fromkeys((min(bounds[4], bounds[1]), bounds[1])):
+            terms = 1.2 * imaginary + 5.5 * sqrt(real) + 20
+            seconds = terms * mesh.size * PER_POINT
+            if seconds > _CHEAP:
+                implicit = self._implicit(mesh, op, times, q, floor, care, seconds, spend)
+                if implicit is not None:
+                    return implicit
+            spend(seconds)
+            ellipse = real / 2 / tau, (real / 2 + 1) / tau, max(imaginary, 0.1) / tau
+            small = floor * (0.1 * self.targets.tail * care)
+            frames, largest = exponential.advance(op, times, ellipse, int(2 * terms), q, small)
+            # Terms far above the density would cancel, and leave their rounding in the tails.
+            if largest < 30 * (np.abs(q) / small).max():
+                return frames
+        return None
+
+    def _implicit(
+        self, mesh: Mesh, op: Operator, times: Array, q: Array, floor: Array, care: float, rival: float, spend: Any
+    ) -> Array | None:
+        """The same implicitly, unless that would take longer than the `rival`'s nominal seconds."""
+        from fplab.solver import krylov, matrices, radau, shifted
+
+        factor, solve, tau = shifted.factor_seconds(mesh), shifted.solve_seconds(mesh), times[-1]
+        if mesh.dim == 1:
+            if (seconds := 1e-3 + 3 * len(times) * (factor + solve)) > rival:
+                return None
+            spend(seconds)
+            return radau.advance_steady(matrices.split(op, mesh), mesh, times, q)
+        kept = self._kept
+        if kept and not (_OLD_POLE[0] < kept[1] / tau < _OLD_POLE[1] and _same(kept[0], op)):
+            kept = self._kept = None
+        if (0 if kept else factor) + 50 * solve > rival:
+            return None
+        if not kept:
+            spend(factor)
+            gamma, parts = _POLE * tau, matrices.split(op, mesh).inner
+            solver = shifted.factoriser(parts, mesh)(np.ones(1), np.array([1 / gamma]))
+            kept = self._kept = op, gamma, lambda r: solver(r[None] / gamma)[0]
+        scale = np.sqrt(np.abs(q) + floor / self.targets.depth).ravel()
+        error = self.targets.depth * self.targets.tail * 30 * sqrt(care)
+        frames, solves = krylov.advance(kept[2], kept[1], times, q, scale, max(error, 1e-13))
+        spend(solves * solve)
+        if mesh.closed:  # the solves lose mass in their rounding, in proportion to the slab's length
+            frames *= (q.sum() / frames.sum(axis=(1, 2)))[:, None, None]
+        return frames
+
+    def _general(
+        self, mesh: Mesh, op: Operator, window: Window, count: int, q: Array, floor: Array, care: float
+    ) -> tuple[Array, Array]:
+        shares, spend = series.nodes(count)[0], partial(self.budget.spend, t=window.t0)
+        weights = series.basis(shares, len(window.weights)) @ window.weights
         each = np.array([spectrum(op, w) for w in weights]) * window.length
         radii, bounds = np.hypot(each[:, 0], each[:, 1]), each.mean(axis=0)
         reach = np.maximum(radii[1:], radii[:-1]) * np.diff(shares)
         # At the stability limit the finest ripples barely decay, and a rough start is all ripples.
-        steps = np.floor(reach * (3 if rough else 1) / explicit.STABLE) + 1
-        budget.spend(steps.sum() * explicit.STAGES * mesh.size * PER_POINT, window.t0)
-        frames = explicit.advance(
-            op, window.weights, window.length, shares, steps.astype(np.intp), q
-        )
-    frames /= mesh.volumes
-    return frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING)
+        steps = np.floor(reach * (1 if care == 1 else 3) / explicit.STABLE) + 1
+        seconds = steps.sum() * explicit.STAGES * mesh.size * PER_POINT / (3 - mesh.dim)
+        if seconds > 4 * _CHEAP:
+            from fplab.solver import matrices, radau, shifted
+
+            if seconds > count * (6 * shifted.factor_seconds(mesh) + 36 * shifted.solve_seconds(mesh)):
+                relative, least = max(0.1 * self.targets.bulk, 1e-11), (0.1 * self.targets.tail * floor).ravel()
+                least = np.where(mesh.in_core.ravel(), np.maximum(least, relative * q.max()), least)
+                allowed = lambda q: relative * np.abs(q) + least  # noqa: E731
+                split = matrices.split(op, mesh)
+                return radau.advance(split, mesh, window.weights, window.length, shares, q, allowed, spend), bounds
+        spend(seconds)
+        return explicit.advance(op, window.weights, window.length, shares, steps.astype(np.intp), q), bounds
 
 
-def _by_series(op, times, bounds, q, small, budget, t):  # type: ignore[no-untyped-def]
-    real, imaginary, tau = bounds[0], bounds[1], times[-1]
-    likely = 1.2 * imaginary + 5.5 * sqrt(real) + 20
-    budget.spend(likely * q.size * PER_POINT, t)
-    ellipse = real / 2 / tau, (real / 2 + 1) / tau, max(imaginary, 0.1) / tau
-    frames, taken, largest = exponential.advance(op, times, ellipse, int(2 * likely), q, small)
-    # Terms far above the density would cancel, and leave their rounding in the tails.
-    return frames if largest * small.max() < 30 * q.max() else None
+def _same(one: Operator, other: Operator) -> bool:
+    pairs = (one.terms, other.terms), (one.down, other.down), (one.across, other.across)
+    return all(np.array_equal(*pair) for pair in pairs)

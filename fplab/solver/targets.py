@@ -1,6 +1,9 @@
 """What `tol` asks of each part of the method."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from fplab.solver.stencils import ORDER
 
@@ -15,10 +18,12 @@ class Targets:
     tol: float
     order: int = ORDER
     care: float = 1.0
+    #: A further factor on the depth, for valleys and modes that reach below the trusted densities.
+    deeper: float = 1.0
 
     @property
     def depth(self) -> float:
-        return DEPTH * self.tol
+        return DEPTH * self.tol * self.deeper
 
     @property
     def bulk(self) -> float:
@@ -39,3 +44,22 @@ class Targets:
     def coefficients(self) -> float:
         """The error of the coefficients' series in time, in cells per slab."""
         return max(1e-3 * self.tol * self.care, 1e-12)
+
+    def sigmas(self, height: Any) -> Any:
+        """How far out a Gaussian stops to matter, if the bulk's level is `height` times its peak."""
+        return np.sqrt(-2 * np.log(np.minimum(self.depth * self.edge * height, 1e-3)))
+
+    @property
+    def per_sigma(self) -> float:
+        """The cells to a standard deviation that a Gaussian needs."""
+        return 3.5 * (1e-8 / self.bulk) ** (1 / 18) * 2.0 ** (ORDER / self.order - 1)
+
+    def wall_share(self, dim: int, absorbs: bool) -> float:
+        """The width of the cluster at a wall or a kink, in cells. The error goes as its square.
+        In 1D a narrower one costs little, and keeps the score right up to the wall."""
+        return min((30 if absorbs else 10 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3)
+
+    @property
+    def jump_share(self) -> float:
+        """The same at a jump, where the error goes as the width itself."""
+        return max(0.5 * self.tol * self.care**0.7, 1e-11)

@@ -38,15 +38,19 @@ class Window:
     def length(self) -> float:
         return self.t1 - self.t0
 
-    def cut(self, share: float) -> "Window":
-        """The first part of the window."""
+    def cut(self, end: float, begin: float = 0.0) -> "Window":
+        """The part of the window between two shares of it."""
         shares, to_series = series.nodes(len(self.weights), ends=False)
-        weights = to_series @ series.basis(share * shares, len(shares)) @ self.weights
-        return Window(self.t0, self.t0 + share * self.length, self.times, weights)
+        weights = to_series @ series.basis(begin + (end - begin) * shares, len(shares)) @ self.weights
+        return Window(self.t0 + begin * self.length, self.t0 + end * self.length, self.times, weights)
 
     def sample(self, coefficients: Coefficients, mesh: Mesh) -> Array:
         """The entries of b and a, as (entry, rank, rows, columns)."""
         return _sample(coefficients, mesh, mesh.coordinates, self.t0, self.times[:, None, None])
+
+
+def steady(t0: float, t1: float) -> Window:
+    return Window(t0, t1, np.array([t0]), _CONSTANT)
 
 
 def _sample(coefficients: Coefficients, mesh: Mesh, x: list[Array], t0: float, t: Array) -> Array:
@@ -84,7 +88,7 @@ def open_window(
 ) -> tuple[Window, Array]:
     """The longest window from t0 that ends by t1, and its sample on the mesh."""
     if not (coefficients.may_use_time or mesh.moving):
-        window = Window(t0, t1, np.array([t0]), _CONSTANT)
+        window = steady(t0, t1)
         return window, window.sample(coefficients, mesh)
     cells = [(s * a.n).astype(int) for s, a in zip(_scattered(mesh.dim), mesh.axes, strict=True)]
     watch = _WATCH_FORMULAS if coefficients.from_formulas else _WATCH_CALLABLES

@@ -1,0 +1,92 @@
+"""Jumps, kinks and narrow features of the coefficients, found before a mesh can step over them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.errors import Unresolved
+from fplab.model import confinement
+from fplab.model.coefficients import Coefficients
+from fplab.solver.axis import Axis
+from fplab.solver.needs import Need, stretches
+from fplab.solver.survey import Break, Survey, TooRough
+
+#: Points along an axis, in 1D and 2D, and the lines across it in 2D.
+_POINTS, _LINES = (8192, 1024), (np.arange(7) + 0.37) / 7
+#: A stretch is looked at again once the mesh has shrunk to this share of it.
+_SHRUNK = 1 / 24
+
+
+@dataclass
+class Features:
+    """What is known along one axis."""
+
+    coefficients: Coefficients
+    axis: int
+    tol: float
+    breaks: list[Break] = field(default_factory=list)
+    need: Need | None = None
+    _seen: tuple[float, float] = (0.0, 0.0)
+
+    def look(self, axes: tuple[Axis, ...], times: Array) -> bool:
+        """Survey the surroundings of a mesh, unless that is done. Says whether anything turned up."""
+        axis, (low, high) = axes[self.axis], self._seen
+        width = axis.upper - axis.lower
+        covered = low <= axis.lower and axis.upper <= high and width > _SHRUNK * (high - low)
+        if covered or self.coefficients.polynomial:
+            return False
+        interval = self.coefficients.domain[self.axis]
+        spare = axis.n * (1.0 if axis.uniform else 0.1)
+        ends = axis.position(np.array([-spare, axis.n + spare]))
+        if interval.periodic:  # one period and a little more, so that the seam is looked at too
+            ends = np.clip(ends, interval.lower - width / 16, interval.upper + width / 16)
+        else:
+            ends = np.clip(ends, interval.lower, interval.upper)
+        first, last = axis.index(ends)
+        self._seen = float(ends[0]), float(ends[1])
+        others = [other.position(_LINES * other.n - 0.5) for other in axes if other is not axis]
+
+        def sample(x: Array, lines: Any) -> Array:
+            if interval.periodic:
+                x = confinement.wrapped(x[:, None], [interval])[:, 0]
+            points = [x, *(line[:, None] for line in others)][:: 1 - 2 * self.axis]
+            values = self.coefficients.sampled(points, times[:, None, None], strict=False).reshape(-1, len(x))
+            return np.where(np.isfinite(values), values, 0)[slice(None) if lines is None else lines]
+
+        def allowed(values: Array, lines: Any) -> Array:
+            return 10 * max(self.tol, 1e-9) * (np.abs(values) + typical[slice(None) if lines is None else lines])
+
+        def lattice(u: Array) -> Array:
+            return axis.position(first + u * (last - first))
+
+        u = (np.arange(_POINTS[len(axes) - 1]) + 0.5) / _POINTS[len(axes) - 1]
+        values = sample(lattice(u), None)
+        sizes = np.abs(values[:, ::16])
+        typical = np.median(sizes, axis=1, keepdims=True) + 1e-6 * sizes.mean(axis=1, keepdims=True) + 1e-300
+        survey = Survey(sample, allowed, lattice)
+        try:
+            survey.scan(u, values)
+        except TooRough:
+            raise Unresolved(
+                f"Between {'xy'[self.axis]} = {ends[0]:.4g} and {ends[1]:.4g} the coefficients are "
+                "noisy, or jump in hundreds of places. Smooth them, or raise tol."
+            ) from None
+        return self._note(survey, axis)
+
+    def _note(self, survey: Survey, axis: Axis) -> bool:
+        interval, known = self.coefficients.domain[self.axis], len(self.breaks)
+        for found in survey.breaks:
+            cell = np.ptp(axis.position(axis.index(np.array([found.position])) + np.array([-0.5, 0.5])))
+            near = 1e-5 * cell + 1e-11 * abs(found.position)
+            if interval.periodic and min(abs(found.position - interval.lower), abs(found.position - interval.upper)) < near:
+                found = found._replace(position=interval.lower)
+            elif not interval.lower + near < found.position < interval.upper - near:
+                continue
+            if all(abs(found.position - old.position) > near for old in self.breaks):
+                self.breaks.append(found)
+        if survey.stretches:
+            need = stretches(*np.array(survey.stretches).T)
+            self.need = need.finer(self.need) if self.need else need
+        return bool(survey.stretches) or len(self.breaks) > known

@@ -1,0 +1,128 @@
+"""A close look along one axis at a function that the user gave, for what a mesh could step over.
+
+It yields the spacing that smooth but narrow features need, and the places of jumps and kinks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
+from fplab.solver.stencils import ORDER, REACH, roughness
+
+_ZOOM = 8
+_MOST_VALUES = 8_000_000
+_MOST_BREAKS = 200
+
+
+class Break(NamedTuple):
+    position: float
+    #: Whether the function itself jumps or is unbounded there, and not only a derivative.
+    jump: bool
+
+
+class TooRough(Exception):
+    """The function is noisy, or breaks in more places than can be followed."""
+
+
+@dataclass
+class Survey:
+    """`sample(x, lines)` gives the function as (lines, x), for all lines if `lines` is None.
+    `allowed(values, lines)` is the error that may be left at each, and `lattice` maps [0, 1]
+    smoothly onto the axis."""
+
+    sample: Callable[[Array, Any], Array]
+    allowed: Callable[[Array, Any], Array]
+    lattice: Callable[[Array], Array]
+    #: Lower ends, upper ends and cells per unit length.
+    stretches: list[tuple[float, float, float]] = field(default_factory=list)
+    breaks: list[Break] = field(default_factory=list)
+    _spent: int = 0
+
+    def scan(self, u: Array, values: Array | None = None, lines: Any = None) -> None:
+        """Look at equally spaced `u`, with ever longer strides."""
+        x = self.lattice(u)
+        values = self._values(x, lines) if values is None else values
+        allowed, seen, stride = self.allowed(values, lines), np.zeros(len(u) + 1, np.intp), 1
+        while len(u) // stride > 2 * ORDER:
+            excess, worst = _excess(values, allowed, stride, roughness(ORDER))
+            flagged = np.flatnonzero(excess > 1)
+            # What a shorter stride has flagged is dealt with, and would spoil this one's stencils.
+            before = np.cumsum(seen)
+            low, high = (np.clip((flagged + k) * stride, 0, len(u)) for k in (-REACH, REACH + 1))
+            flagged = flagged[before[low] == before[high]]
+            for run in np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1):
+                if not len(run):
+                    continue
+                first, last = run[0] * stride, run[-1] * stride
+                seen[first + 1 : last + 2] = 1
+                if stride > 1:
+                    spacing = (x[run * stride + stride] - x[run * stride - stride]) / 2
+                    density = np.minimum(excess[run] ** (1 / ORDER), 2) / spacing
+                    sides = x[run * stride - stride], x[run * stride + stride]
+                    self.stretches += zip(*sides, density, strict=True)
+                    continue
+                crossing = np.unique(worst[run])
+                crossing = crossing if lines is None else lines[crossing]
+                if last - first <= ORDER + 2:
+                    peak = run[excess[run].argmax()]
+                    self._chase(u[peak], u[1] - u[0], crossing)
+                else:
+                    low, high = max(first - 2 * REACH, 0), min(last + 2 * REACH, len(u) - 1)
+                    self.scan(np.linspace(u[low], u[high], _ZOOM * (high - low)), None, crossing)
+            stride *= 2
+
+    def _values(self, x: Array, lines: Any) -> Array:
+        values = np.ascontiguousarray(self.sample(x, lines), float)
+        self._spent += values.size + 2000
+        if self._spent > _MOST_VALUES or len(self.breaks) > _MOST_BREAKS:
+            raise TooRough
+        return values
+
+    def _chase(self, u: float, step: float, lines: Any) -> None:
+        """Close in on a feature narrower than `step`, until it turns out smooth or stays rough."""
+        offsets, excess = np.arange(-10 * _ZOOM, 10 * _ZOOM + 1), np.inf
+        ends = self.lattice(np.array([0.0, 1.0]))
+        centre, near = self.lattice(np.array([u, u + step]))
+        step, finest = near - centre, 1e-13 * (near - centre)
+        while step > max(finest, 8 * _ZOOM * np.spacing(abs(centre))):
+            step /= _ZOOM
+            x = centre + step * offsets
+            x = x[(x > ends[0]) & (x < ends[1])]
+            close = self._values(x, lines)
+            found, _ = _excess(close, self.allowed(close, lines), 1, roughness(ORDER))
+            before, excess = excess, found.max()
+            if excess < 1e-5 or (excess < 1 and excess < 1e-3 * before < np.inf):
+                break
+            centre = x[found.argmax()]
+        else:
+            self.breaks.append(Break(float(centre), bool(excess > 1)))
+            return
+        # A kink fades by the same factor at each zoom, and a smooth feature all at once.
+        if excess > 1e-3 * before:
+            self.breaks.append(Break(float(centre), False))
+        else:
+            spacing = step * (_ZOOM / 2 if excess < 1e-5 else 1.0)
+            reach = 2 * REACH * spacing
+            self.stretches.append((centre - reach, centre + reach, 1 / spacing))
+
+
+@kernel
+def _excess(values: Array, allowed: Array, stride: int, weights: tuple[float, ...]) -> tuple[Array, Array]:
+    """At every `stride`-th point: the worst error of interpolation over what is allowed, and the
+    line on which it occurs."""
+    n = (values.shape[1] - 1) // stride + 1
+    excess, worst = np.zeros(n), np.zeros(n, np.intp)
+    for line in range(len(values)):
+        v = values[line, ::stride].copy()
+        for i in range(REACH, n - REACH):
+            near = v[i - REACH :]
+            error = weights[0] * near[REACH]
+            for k in range(1, REACH + 1):
+                error += weights[k] * (near[REACH + k] + near[REACH - k])
+            if abs(error) > excess[i] * allowed[line, i * stride]:
+                excess[i], worst[i] = abs(error) / allowed[line, i * stride], line
+    return excess, worst
