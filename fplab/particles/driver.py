@@ -12,9 +12,9 @@ from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError
 from fplab.particles.streams import Stream, sequence
 
-#: Particles to a block. Smaller blocks stay in the cache, and larger ones spend less on Python.
-#: A seed's result depends on this number.
-_BLOCK = 32768
+#: The range of a block's size. Small blocks occupy more cores, and large ones spend less time
+#: waiting for the interpreter. A seed's result depends on these numbers, and not on the cores.
+_SMALLEST, _LARGEST = 16384, 65536
 
 
 @dataclass
@@ -27,9 +27,10 @@ class Block:
 
 
 def split(points: Array, seed: int, purpose: int) -> list[Block]:
+    size = min(max(len(points) // 4 + 1, _SMALLEST), _LARGEST)
     return [
         Block(rows, np.array(points[rows].T, order="C"), Stream(sequence(seed, purpose, k + 1)))
-        for k, rows in enumerate(threads.blocks(len(points), _BLOCK))
+        for k, rows in enumerate(threads.blocks(len(points), size))
     ]
 
 

@@ -61,7 +61,7 @@ def redraw(
     walls: list[Wall], y: Array, move: Move, z: Array, rng: np.random.Generator
 ) -> list[tuple[Wall, Array]]:
     """Replace the ends z of the moves that begin near a wall. Gives who was absorbed, and where."""
-    if not move.scale:
+    if not walls:
         return []
     variances = [move.covariance(k, k) for k in range(len(y))]
     reach = [wall.distance(y) ** 2 / variances[wall.axis] for wall in walls]

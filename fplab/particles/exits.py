@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.particles import bridges
 from fplab.particles.edges import Wall
 from fplab.particles.moves import Move
-
-#: A crossing less likely than exp(−this) is not drawn for.
-_UNLIKELY = 30.0
 
 
 class Exits(NamedTuple):
@@ -41,19 +39,10 @@ def earliest(
 def _crossings(
     wall: Wall, x: Array, move: Move, z: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Given its ends a path is a Brownian bridge, whose chance and time of hitting are known."""
     before, after = wall.distance(x), wall.distance(z)
     variance = move.covariance(wall.axis, wall.axis)
-    product = before * after
     if wall.power:  # paths near a singular wall are no bridges, and have been judged already
         who = np.flatnonzero(after < 0)
     else:
-        who = np.flatnonzero(product <= _UNLIKELY / 2 * variance)
-        who = who[2 * product[who] <= variance[who] * rng.standard_exponential(len(who))]
-    before, after = before[who], np.abs(after[who])
-    # The time before the hit over the time after it is inverse Gaussian. This is the sampler of
-    # Michael, Schucany and Haas, arranged to hold without noise and for an end on the wall.
-    spread = variance[who] * rng.standard_normal(len(who)) ** 2 / (2 * before)
-    pace = after + spread + np.sqrt(spread * (spread + 2 * after))
-    pace = np.where(rng.random(len(who)) * (pace + after) <= pace, pace, after**2 / pace)
-    return who, before / (before + pace)
+        who = bridges.touching(before, after, variance, rng)[0]
+    return who, bridges.hitting_share(before[who], after[who], variance[who], rng)

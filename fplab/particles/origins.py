@@ -7,6 +7,7 @@ import numpy as np
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
+from fplab.model import confinement
 from fplab.model.domain import Interval
 from fplab.model.starts import Start, as_start
 from fplab.particles.streams import sequence
@@ -33,7 +34,12 @@ def checked(start: Any, n: int) -> tuple[Start | Array, int]:
 
 def points(start: Start | Array, domain: tuple[Interval, ...], n: int, seed: int) -> Array:
     if not isinstance(start, np.ndarray):
-        return start.sample(n, seed=seed)
+        return confinement.draw(start, domain, n, seed)
+    if (outside := ~confinement.within(start, domain)).any():
+        raise InputError(
+            f"start holds x = {arguments.place(start[outside][0])}, which is beyond a wall. "
+            "Every particle must begin inside the domain: drop or move those that do not."
+        )
     return start
 
 

@@ -4,11 +4,37 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.errors import Diverged
+from fplab.particles import bridges
 from fplab.particles.edges import Wall
 from fplab.particles.moves import Move
 
 #: A step that meets walls more often than this is far too long for its domain.
 _BOUNCES = 2000
+#: A wall that is this many standard deviations away plays no part in a step.
+_REMOTE = 4.0
+
+
+def push_back(
+    wall: Wall, others: list[Wall], y: Array, move: Move, z: Array, rng: np.random.Generator
+) -> None:
+    """Push z in by as much as its path went beyond the wall, where no other wall is involved.
+
+    This is Skorokhod's reflection, drawn from the lowest point of a Brownian bridge. It is exact
+    for constant coefficients, whereas a bounce gets the drift wrong to first order.
+    """
+    k, variance = wall.axis, move.covariance(wall.axis, wall.axis)
+    before, after = wall.distance(y), wall.distance(z)
+    who, level = bridges.touching(before, after, variance, rng)
+    shared = move.covariance(0, 1)[who] if len(y) == 2 else np.zeros(len(who))
+    before, after = before[who], after[who]
+    push = (np.sqrt((before - after) ** 2 + 2 * level) - before - after) / 2
+    for other in others:
+        room = np.minimum(other.distance(y[:, who]), other.distance(move.mean[:, who]))
+        near = room < _REMOTE * np.sqrt(move.covariance(other.axis, other.axis)[who])
+        push[near & ((other.axis == k) | (shared != 0))] = 0
+    z[k, who] += wall.inward * push
+    if shared.any():
+        z[1 - k, who] += wall.inward * push * np.nan_to_num(shared / variance[who])
 
 
 def bounce(walls: list[Wall], y: Array, move: Move, z: Array) -> None:
@@ -30,7 +56,7 @@ def bounce(walls: list[Wall], y: Array, move: Move, z: Array) -> None:
     for _ in range(_BOUNCES):
         before = np.array([wall.distance(begin) for wall in walls]).clip(0)
         after = np.array([wall.distance(end) for wall in walls])
-        crossed = (after < 0) & np.isfinite(after)
+        crossed = after < 0
         shares = np.where(crossed, before / (before - after), np.inf)
         z[:, who], going = end, crossed.any(axis=0)
         if not going.any():

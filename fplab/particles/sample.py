@@ -30,7 +30,7 @@ _PURPOSE = 1
 _STEPS, _NODES = 32, 2**20
 #: Particles have blown up this many grid widths away. A user's score may aim elsewhere, so it is
 #: given more room.
-_FAR, _FAR_IF_GIVEN = 100.0, 1000.0
+_FAR, _FAR_IF_GIVEN = 20.0, 1000.0
 
 
 def sample(

@@ -98,7 +98,7 @@ class _Run:
             if not block.y.size:
                 return
             move = forward(self.coefficients, block.y, t, end - t)
-            swing.note(block.y, move.mean)
+            swing.note(block.y, move)
             if swing.unstable:
                 raise self._failure(block.y, t)
             y, gone = self.walls.forward(block.y, move, block.stream)

@@ -9,6 +9,7 @@ from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.base.errors import Diverged
 from fplab.particles.dynamics import ReverseField
+from fplab.particles.moves import Move
 from fplab.particles.steps import Corrector
 from fplab.solver.history import Frame
 from fplab.solver.stencils import REACH
@@ -113,14 +114,17 @@ class Swing:
 
     @property
     def unstable(self) -> bool:
-        return not isfinite(self._size) or (self._turns > 2 and self._growth > _GROWTH)
+        return not isfinite(self._size) or (self._turns > 1 and self._growth > _GROWTH)
 
-    def note(self, x: Array, mean: Array) -> None:
-        """Take in one step, from x to its mean."""
+    def note(self, x: Array, move: Move) -> None:
+        """Take in one step from x."""
         if self._push is None:
             self._push = np.zeros(x.shape)
-        along, size = _overlap(x.ravel(), mean.ravel(), self._push.ravel())
-        if -along > self._size > 0:
+        along, size = _overlap(x.ravel(), move.mean.ravel(), self._push.ravel())
+        # Noise can turn a few particles round as well, so the push has to outweigh it.
+        if -along > self._size > 0 and size > 9 * sum(
+            move.covariance(k, k).sum() for k in range(len(x))
+        ):
             self._growth, self._turns = self._growth * -along / self._size, self._turns + 1
         else:
             self._growth, self._turns = 1.0, 0

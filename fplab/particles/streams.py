@@ -5,13 +5,13 @@ The generator is inlined because NumPy's own normals would cost more than the re
 
 from copy import deepcopy
 from functools import cache, cached_property
-from math import erfc, exp, log, pi, sqrt
+from math import copysign, erfc, exp, log, pi, sqrt
 from typing import Any
 
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import inlined, kernel
+from fplab.base.compiled import inlined, kernel, unmanaged
 
 #: With this many layers of equal area, 99.6 % of the draws need one comparison and no more.
 _LAYERS = 1024
@@ -75,30 +75,42 @@ def _uniform(state: Any) -> tuple[float, Any]:
     return (np.int64(bits >> np.uint64(11)) + 1) * _UNIT, state
 
 
+@inlined
+def _candidate(state: Any, widths: Array) -> tuple[float, Any, Any]:
+    """A point across a random layer, and that layer."""
+    bits, state = next_bits(state)
+    layer = np.int64(bits) & (_LAYERS - 1)
+    return (np.int64(bits) >> 10) * _UNIT * widths[layer], layer, state
+
+
+@unmanaged
+def _settle(state: Any, table: Array, g: float, layer: int) -> tuple[float, Any]:
+    """The normal that becomes of a candidate which may lie above the curve."""
+    widths, heights = table[0], table[1]
+    while abs(g) >= widths[layer + 1]:
+        u, state = _uniform(state)
+        if not layer:  # Marsaglia's method for the tail
+            v, state = _uniform(state)
+            if -2 * log(v) > (log(u) / _TAIL) ** 2:
+                return copysign(_TAIL - log(u) / _TAIL, g), state
+        elif heights[layer] + u * (heights[layer + 1] - heights[layer]) < exp(-g * g / 2):
+            break
+        else:
+            g, layer, state = _candidate(state, widths)
+    return g, state
+
+
 @kernel
 def _shake(saved: Array, table: Array, x: Array, scale: float) -> None:
-    state = saved[0], saved[1], saved[2], saved[3]
-    widths, heights = table[0], table[1]
-    for i in range(len(x)):
-        while True:
-            bits, state = next_bits(state)
-            layer = bits & np.uint64(_LAYERS - 1)
-            above = layer + np.uint64(1)
-            g = (np.int64(bits) >> 10) * _UNIT * widths[layer]
-            if abs(g) < widths[above]:
-                break
-            u, state = _uniform(state)
-            if layer:
-                if heights[layer] + u * (heights[above] - heights[layer]) < exp(-g * g / 2):
-                    break
-                continue
-            while True:  # Marsaglia's method for the tail
-                v, state = _uniform(state)
-                beyond = -log(u) / _TAIL
-                if -2 * log(v) > beyond * beyond:
-                    break
-                u, state = _uniform(state)
-            g = _TAIL + beyond if g > 0 else -_TAIL - beyond
-            break
+    state, widths, i = (saved[0], saved[1], saved[2], saved[3]), table[0], 0
+    while i < len(x):
+        # The inner loop calls nothing, so that all of it stays in registers.
+        g, layer, state = _candidate(state, widths)
+        while abs(g) < widths[layer + 1] and i < len(x) - 1:
+            x[np.uint64(i)] += scale * g
+            i += 1
+            g, layer, state = _candidate(state, widths)
+        g, state = _settle(state, table, g, layer)
         x[i] += scale * g
+        i += 1
     saved[0], saved[1], saved[2], saved[3] = state

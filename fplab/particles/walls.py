@@ -4,7 +4,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.model.coefficients import Coefficients
-from fplab.model.domain import ABSORBING, OPEN, PERIODIC
+from fplab.model.domain import ABSORBING, OPEN, PERIODIC, REFLECTING
 from fplab.particles import edges, exits, reflection
 from fplab.particles.edges import Wall
 from fplab.particles.exits import Exits
@@ -20,15 +20,13 @@ class Walls:
 
     def __init__(self, coefficients: Coefficients, points: Array, times: Array) -> None:
         self._domain, t = coefficients.domain, float(times[0] + times[-1]) / 2
-        self._open = all(axis.ends == (OPEN, OPEN) for axis in self._domain)
         self._walls = [
             edges.inspected(coefficients, k, side, points, t)
             for k, axis in enumerate(self._domain)
             for side, kind in enumerate(axis.ends)
             if kind not in (OPEN, PERIODIC)
         ]
-        self.absorbing = [wall for wall in self._walls if wall.kind == ABSORBING]
-        self._reflecting = [wall for wall in self._walls if wall.kind != ABSORBING]
+        self.absorbing = any(wall.kind == ABSORBING for wall in self._walls)
 
     def confine(self, y: Array) -> Array:
         """(d, n) points wrapped or mirrored into the domain, in place."""
@@ -39,26 +37,28 @@ class Walls:
 
     def reverse(self, y: Array, move: Move, stream: Stream) -> Array:
         """Where a reverse move takes y. Given survival, an absorbing wall is one that repels."""
-        if self._open:
-            return move.draw(stream, move.mean)
-        z = move.draw(stream, move.mean.copy())
-        if singular := [
-            _in_reverse(w, move) for w in self._walls if w.power or w in self.absorbing
-        ]:
-            edges.redraw(singular, y, move, z, stream.rng)
-        reflection.bounce(self._walls, y, move, z)
-        return self._inside(z)
+        return self._land([_in_reverse(wall, move) for wall in self._walls], y, move, stream)[0]
 
     def forward(self, x: Array, move: Move, stream: Stream) -> tuple[Array, Exits | None]:
         """Where a forward move takes x, and who is absorbed on the way."""
-        if self._open:
-            return move.draw(stream, move.mean), None
+        return self._land(self._walls, x, move, stream)
+
+    def _land(
+        self, walls: list[Wall], y: Array, move: Move, stream: Stream
+    ) -> tuple[Array, Exits | None]:
+        if not walls:
+            return self._inside(move.draw(stream, move.mean)), None
         z, lost, gone = move.draw(stream, move.mean.copy()), [], None
-        if singular := [wall for wall in self._walls if wall.power]:
-            lost = edges.redraw(singular, x, move, z, stream.rng)
-        reflection.bounce(self._reflecting, x, move, z)
-        if self.absorbing:
-            gone = exits.earliest(self.absorbing, lost, x, move, z, stream.rng)
+        reflecting = [wall for wall in walls if wall.kind == REFLECTING]
+        if move.scale:
+            lost = edges.redraw([wall for wall in walls if wall.power], y, move, z, stream.rng)
+            for wall in reflecting:
+                if not wall.power:
+                    others = [other for other in walls if other is not wall]
+                    reflection.push_back(wall, others, y, move, z, stream.rng)
+        reflection.bounce(reflecting, y, move, z)
+        if absorbing := [wall for wall in walls if wall.kind == ABSORBING]:
+            gone = exits.earliest(absorbing, lost, y, move, z, stream.rng)
         return self._inside(z), gone
 
     def _inside(self, z: Array) -> Array:
@@ -70,11 +70,14 @@ class Walls:
             elif axis.ends != (OPEN, OPEN):
                 low = max(np.nextafter(axis.lower, np.inf), axis.lower + _MARGIN)
                 high = min(np.nextafter(axis.upper, -np.inf), axis.upper - _MARGIN)
+                row[np.isinf(row)] = np.nan  # a blow-up must not be tidied away
                 np.clip(row, low, high, out=row)
         return z
 
 
 def _in_reverse(wall: Wall, move: Move) -> Wall:
-    """The score goes as one over the distance here, and only a vanishing noise makes up for it."""
+    """At a singular or absorbing wall the score has a pole, which only a fading noise cancels."""
+    if wall.kind == REFLECTING and not wall.power:
+        return wall
     power = edges.POLE if move.langevin else wall.power or edges.POLE
-    return wall._replace(kind="reflecting", power=power)
+    return wall._replace(kind=REFLECTING, power=power)

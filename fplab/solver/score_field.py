@@ -9,12 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import kernel
+from fplab.base.compiled import LANES, kernel, load, store, total, unmanaged, zeros
+from fplab.solver.axis import CLUSTERS, LEVEL, LOWER, OFFSET, UPPER, to_index
 from fplab.solver.history import Frame
-from fplab.solver.interpolation import inside, locate, on_line, on_plane
+from fplab.solver.interpolation import inside, weights
 from fplab.solver.stencils import REACH, b_spline, spline_filter
 
 _WIDTH = 6
+#: Lookups pass over this many points several times, as short loops overlap well in the processor
+#: and one long loop does not. Their work has to fit into the first cache.
+_CHUNK = 72
 #: Anchors lie this factor above the lowest trusted density, where the curvature is good too.
 _FIRM = 30.0
 
@@ -35,11 +39,9 @@ class ScoreField:
 
     def __call__(self, y: Array) -> tuple[Array, int]:
         """The extended score, and how many of the points strayed from the trusted region."""
-        down, across = self.frame.mesh.sides
-        s = np.empty_like(y)
-        strays = _lookup(
-            self._spline, down.packed, across.packed, b_spline(_WIDTH), self.floor, y, s
-        )
+        s, lookup = np.empty(y.shape), _lookup_line if len(y) == 1 else _lookup_plane
+        maps, y = (axis.packed for axis in self.frame.mesh.axes), np.ascontiguousarray(y)
+        strays = lookup(self._spline, *maps, b_spline(_WIDTH), self.floor, y, s)
         if strays:
             self.extend(y, s)
         return s, strays
@@ -50,7 +52,7 @@ class ScoreField:
 
 
 @kernel
-def _filter(padded: Array, weights: tuple[float, ...]) -> Array:
+def _filter(padded: Array, taps: tuple[float, ...]) -> Array:
     height, pitch = padded.shape
     rows, columns = max(height - 2 * REACH, 1), pitch - 2 * REACH
     out, line = np.empty((1, rows, columns)), padded[0].copy()
@@ -58,41 +60,109 @@ def _filter(padded: Array, weights: tuple[float, ...]) -> Array:
         if height > 1:
             line[:] = 0
             for k in range(-REACH, REACH + 1):
-                weight, source = weights[abs(k)], padded[i + REACH + k]
+                weight, source = taps[abs(k)], padded[i + REACH + k]
                 for j in range(pitch):
                     line[j] += weight * source[j]
         into = out[0, i]
         into[:] = 0
         for k in range(-REACH, REACH + 1):
-            weight, source = weights[abs(k)], line[REACH + k :]
+            weight, source = taps[abs(k)], line[REACH + k :]
             for j in range(columns):
                 into[j] += weight * source[j]
     return out
 
 
+@unmanaged
+def _locate(packed: Array, x: Array, cells: Array, offsets: Array, stretches: Array) -> None:
+    """As `locate`, for many points. One outside the axis is given the stretch NaN."""
+    lower, upper, level, offset = packed[LOWER], packed[UPPER], packed[LEVEL], packed[OFFSET]
+    if len(packed) == CLUSTERS:  # without a call to asinh, the loop is vectorised
+        for i in range(len(x)):
+            within = (x[i] >= lower) & (x[i] <= upper)
+            offsets[i] = offset + (x[i] - lower) * level if within else 0.0
+            stretches[i] = level if within else np.nan
+    else:
+        for i in range(len(x)):
+            offsets[i], stretches[i] = (
+                to_index(packed, x[i]) if inside(packed, x[i]) else (0, np.nan)
+            )
+    for i in range(len(x)):
+        cell = np.floor(offsets[i])
+        cells[i], offsets[i] = np.int32(cell) + 1 + REACH - _WIDTH // 2, offsets[i] - cell - 0.5
+
+
+@unmanaged
+def _divide(slope: Array, stretches: Array, p: Array, floor: float, s: Array) -> int:
+    """The score along one axis, which is NaN at the points that strayed; gives their number."""
+    strays = 0
+    for i in range(len(s)):
+        found = slope[i] * stretches[i] / p[i] if p[i] >= floor else np.nan
+        s[i], strays = found, strays + (found != found)
+    return strays
+
+
 @kernel
-def _lookup(
+def _lookup_line(
+    spline: Array, packed: Array, table: Array, floor: float, y: Array, s: Array
+) -> int:
+    # In 1D the polynomial of every cell is cheap to tabulate.
+    powers = np.zeros((spline.shape[1] - _WIDTH + 1, _WIDTH))
+    for cell in range(len(powers)):
+        for power in range(_WIDTH):
+            for k in range(_WIDTH):
+                powers[cell, power] += table[power, k] * spline[0, cell + k]
+    cells, work, strays = np.empty(_CHUNK, np.uint32), np.empty((4, _CHUNK)), 0
+    v, stretches, p, slopes = work[0], work[1], work[2], work[3]
+    for first in range(0, y.shape[1], _CHUNK):
+        x = y[0, first : first + _CHUNK]
+        _locate(packed, x, cells, v, stretches)
+        for i in range(len(x)):
+            cell, value, slope = cells[i], powers[cells[i], _WIDTH - 1], 0.0
+            for power in range(_WIDTH - 2, -1, -1):
+                value, slope = value * v[i] + powers[cell, power], slope * v[i] + value
+            p[i], slopes[i] = value, slope
+        strays += _divide(slopes, stretches, p, floor, s[0, first : first + _CHUNK])
+    return strays
+
+
+@kernel
+def _lookup_plane(
     spline: Array, down: Array, across: Array, table: Array, floor: float, y: Array, s: Array
 ) -> int:
-    (dim, n), pitch, strays = y.shape, spline.shape[1], 0
-    if dim == 1:
-        for i in range(n):
-            p = slope = stretch = 0.0
-            if inside(across, y[0, i]):
-                column, v, stretch = locate(across, y[0, i], _WIDTH)
-                p, slope = on_line(spline, column, table, _WIDTH, v)
-            s[0, i] = slope * stretch / p if p >= floor else np.nan
-            strays += p < floor
-        return strays
-    for i in range(n):
-        p = first = second = tall = stretch = 0.0
-        if inside(down, y[0, i]) and inside(across, y[1, i]):
-            row, u, tall = locate(down, y[0, i], _WIDTH)
-            column, v, stretch = locate(across, y[1, i], _WIDTH)
-            p, first, second = on_plane(spline, row * pitch + column, pitch, table, _WIDTH, u, v)
-        inverse = 1 / p if p >= floor else np.nan
-        s[0, i], s[1, i] = first * tall * inverse, second * stretch * inverse
-        strays += p < floor
+    cells, work, strays = np.empty((2, _CHUNK), np.uint32), np.zeros((7, _CHUNK)), 0
+    u, v, tall, wide, p = work[0], work[1], work[2], work[3], work[4]
+    rows, pitch = np.empty((2 * _WIDTH, _CHUNK)), spline.shape[1]
+    lines = np.empty(2 * LANES * _CHUNK)
+    for first in range(0, y.shape[1], _CHUNK):
+        last = min(first + _CHUNK, y.shape[1])
+        _locate(down, y[0, first:last], cells[0], u, tall)
+        _locate(across, y[1, first:last], cells[1], v, wide)
+        for k in range(_WIDTH):
+            for i in range(0, last - first, LANES):
+                at, value, slope = load(u, i), zeros() + table[_WIDTH - 1, k], zeros()
+                for power in range(_WIDTH - 2, -1, -1):
+                    value, slope = value * at + table[power, k], slope * at + value
+                store(rows, 2 * k * _CHUNK + i, value)
+                store(rows, (2 * k + 1) * _CHUNK + i, slope)
+        for i in range(last - first):
+            corner, line, rise = (
+                np.int64(cells[0, i]) * pitch + np.int64(cells[1, i]),
+                zeros(),
+                zeros(),
+            )
+            for k in range(_WIDTH):
+                nodes = load(spline, corner + k * pitch)
+                line, rise = line + rows[2 * k, i] * nodes, rise + rows[2 * k + 1, i] * nodes
+            store(lines, 2 * LANES * i, line)
+            store(lines, 2 * LANES * i + LANES, rise)
+        for i in range(last - first):
+            line, rise = load(lines, 2 * LANES * i), load(lines, 2 * LANES * i + LANES)
+            z, dz = weights(table, _WIDTH, 0, v[i])
+            p[i], work[5, i], work[6, i] = total(z * line), total(z * rise), total(dz * line)
+        for i in range(last - first):  # a point that is outside on one axis has strayed on both
+            tall[i], wide[i] = tall[i] + 0 * wide[i], wide[i] + 0 * tall[i]
+        strays += _divide(work[5], tall, p, floor, s[0, first:last])
+        _divide(work[6], wide, p, floor, s[1, first:last])
     return strays
 
 
