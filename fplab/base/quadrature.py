@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fplab.base.arguments import Array
+from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
 
 NODES = 13
@@ -72,6 +73,7 @@ def _refine(
     return owner, nodes, weights, values, error
 
 
+@plain_blas
 def rule(f: Callable[[Array], Array], edges: Sequence[Array], rtol: float) -> Rule:
     """A rule for ∫f, good to about `rtol` of ∫|f|, that starts from panels with the given edges."""
     share = rtol / 16  # of the whole, for each panel; only those at a jump come near it

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import ContextDecorator
+from threading import Lock
+from typing import Any, TypeVar
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,3 +32,31 @@ def blocks(n: int, size: int) -> list[slice]:
     parts = -(-n // size)
     parts += parts % 2 if parts > 1 else 0
     return [slice(n * k // parts, n * (k + 1) // parts) for k in range(parts)]
+
+
+class _PlainBlas(ContextDecorator):
+    """Keeps BLAS on one thread. Its own threads spin while they wait, and on small matrices they
+    are ten times slower as soon as anything else wants a core."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = Lock(), 0
+        self._libraries: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._libraries:
+                import scipy.linalg  # noqa: F401  # it brings a BLAS of its own
+
+                self._libraries = ThreadpoolController().select(user_api="blas")
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+plain_blas = _PlainBlas()

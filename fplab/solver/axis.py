@@ -8,6 +8,7 @@ Each term of the sum is a cluster of points. Node j is at ξ = j, and the ends a
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import asinh, hypot
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fplab.solver.stencils import REACH, end_weights
 
 #: A map is packed for the kernels as these numbers, then centre, width and strength of each cluster.
 LOWER, UPPER, LEVEL, OFFSET, CLUSTERS = range(5)
-NO_CLUSTERS = np.empty((0, 3))
+NO_CLUSTERS, NO_CORES = np.empty((0, 3)), np.empty((0, 5))
 #: The innermost cells of a cluster at a wall or a break form its core, in which the stencils reach
 #: across it. There the density is PLAIN; or has a KINK, and its gradient is continued from
 #: outside; or may JUMP, and is itself continued; or is SINGULAR, and not trusted.
@@ -77,8 +78,8 @@ class Axis:
     level: float = 1.0
     clusters: Array = field(default_factory=lambda: NO_CLUSTERS)
     speed: float = 0.0
-    #: The place, half-width and kind of each core.
-    cores: Array = field(default_factory=lambda: NO_CLUSTERS)
+    #: Of each core: its place, half-width and kind, and the power and reach of its `swell`.
+    cores: Array = field(default_factory=lambda: NO_CORES)
 
     @property
     def uniform(self) -> bool:
@@ -120,6 +121,14 @@ class Axis:
         if not len(self.cores):
             return np.zeros(self.n, bool)
         return np.asarray((np.abs(self.nodes[:, None] - self.cores[:, 0]) < self.cores[:, 1]).any(axis=1))
+
+    def swell(self, x: Array) -> Any:
+        """The factor by which any mass at all raises the density, towards a wall where that is
+        unbounded. What is negligible there is judged without it."""
+        factor: Any = 1.0
+        for place, half, _, power, reach in self.cores[self.cores[:, 3] > 0]:
+            factor = factor * (1 + reach / np.hypot(x - place, half / 16)) ** power
+        return factor
 
     @cached_property
     def weights(self) -> Array:

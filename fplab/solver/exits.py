@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.solver.budget import Budget
@@ -57,6 +58,7 @@ class Fate:
             begun = Opening(slab.t1, frame.on, needs, length, shadow=self._shadow.frame(slab.t1).on)
             yield from pairs(Job(self.coefficients, span, layout, self.targets, budget), begun)
 
+    @plain_blas
     def _advance(self, what: str) -> None:
         try:
             pair = next(self._onward, None)

@@ -123,12 +123,11 @@ class History:
     def frame(self, t: float) -> Frame:
         return self.slab(t).frame(t)
 
-    def evaluate(self, x: Array, t: Array) -> Array:
-        """The density and its gradient, as (n, 1 + d), at one time or one for each point."""
-        if not t.ndim:
-            return self.frame(float(t)).evaluate(x)
-        owner, out = np.searchsorted(self._cuts, t), np.empty((len(x), 1 + x.shape[1]))
+    def evaluate(self, x: Array, t: Array) -> tuple[Array, Array]:
+        """The density and its gradient, as (n, 1 + d), and its swell, at a time for each point."""
+        owner, out, swell = np.searchsorted(self._cuts, t), np.empty((len(x), 1 + x.shape[1])), np.ones(len(x))
         for k in np.unique(owner):
             mine = owner == k
             out[mine] = self.slabs[k].evaluate(x[mine], t[mine])
-        return out
+            swell[mine] = self.slabs[k].mesh.swell([*x[mine].T])
+        return out, swell

@@ -24,28 +24,6 @@ class Profile(NamedTuple):
     filled: Array
 
 
-@kernel
-def levels(frames: Array, volumes: Array, measure: Array) -> Array:
-    """For each frame: the bulk's level, the heaviest cell, the mass, and the lowest value.
-
-    The level is the peak, unless a spike or a singularity towers over the rest of the mass.
-    """
-    out = np.empty((4, len(frames)))
-    sizes, weights = volumes.reshape(-1), measure.reshape(-1)
-    for k in range(len(frames)):
-        p = frames[k].reshape(-1)
-        peak = heaviest = mass = root = lowest = 0.0
-        for i in range(len(p)):
-            peak, lowest = max(peak, p[i]), min(lowest, p[i])
-            heaviest = max(heaviest, p[i] * sizes[i])
-        for i in range(len(p)):
-            mass += p[i] * weights[i]
-            root += np.sqrt(max(p[i], 0.0)) * sizes[i]
-        out[0, k] = min(peak, 4 * mass * (mass / root) / root)
-        out[1, k], out[2, k], out[3, k] = heaviest, mass, lowest
-    return out
-
-
 def profiles(
     mesh: Mesh, frames: Array, scales: Array, targets: Targets, damped: tuple[bool, bool]
 ) -> list[Profile]:
@@ -53,7 +31,7 @@ def profiles(
     tails = tuple(targets.tail * (1.0 if side else _UNDAMPED) for side in damped)
     limits = targets.depth, targets.tol, targets.bulk, tails, targets.edge
     cores = mesh.sides[0].in_core, mesh.sides[1].in_core
-    found = _profiles(mesh.padded(frames), mesh.volumes, cores, scales, roughness(targets.order), *limits)
+    found = _profiles(mesh.padded(mesh.levelled(frames)), mesh.sizes, cores, scales, roughness(targets.order), *limits)
     return [Profile(*part) for part in found][-mesh.dim :]
 
 
@@ -110,7 +88,7 @@ def _profiles(
 def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:
     """The error of the series in time over what is allowed, from its last two terms."""
     floor = targets.depth * scales[0].min()
-    return _haste(frames, series, mesh.volumes, mesh.in_core, floor, targets.tail, targets.bulk * scales[1].min())
+    return _haste(mesh.levelled(frames), mesh.levelled(series[-2:]), mesh.sizes, mesh.in_core, floor, targets.tail, targets.bulk * scales[1].min())
 
 
 @kernel

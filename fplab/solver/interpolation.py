@@ -79,7 +79,7 @@ def evaluate(mesh: Mesh, fields: Array, x: Array, shares: Array | None = None) -
             given = np.empty(0) if shares is None else shares
             return _evaluate(fields, down.packed, across.packed, lagrange(), x, given)
         found, axis = upto(axes - 1, x, shares), mesh.axes[axes - 1]
-        for centre, half, kind in axis.cores[axis.cores[:, 2] != PLAIN]:
+        for centre, half, kind, *_ in axis.cores[axis.cores[:, 2] != PLAIN]:
             offset = x[:, axes - 1] - centre
             rows = np.flatnonzero(np.abs(offset) < half * (1 if kind == SINGULAR else 0.6))
             rows = rows[(axis.lower <= x[rows, axes - 1]) & (x[rows, axes - 1] <= axis.upper)]

@@ -109,12 +109,12 @@ class Layout:
                 gap = max(gap, 1e-12 * abs(position), 1e-140)
                 if gap > 30 * least:
                     box[side] = position + gap * (1 - 2 * side)
-                    pins = [*pins, Pin(position, 1e-8 * gap, PLAIN)]
+                    pins = [*pins, Pin(position, 1e-8 * gap, PLAIN, wall.swell, 3 * cell)]
                     continue
             elif gap > 0:
                 continue
             box[side], ends[side] = position, wall.kind
-            pin = Pin(position, *wall.pin(cell, self.targets, len(needs)), 1e-5 * cell * (len(needs) - 1))
+            pin = Pin(position, *wall.pin(cell, self.targets, len(needs)), wall.swell, 3 * cell)
             # What a rough start loses in its first instants is only counted right in small cells.
             if wall.mirrors and not (rough and wall.kind == ABSORBING):
                 spare.append(pin)

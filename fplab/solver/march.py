@@ -131,7 +131,7 @@ def _slab(
 
 def show(layout: Layout, mesh: Mesh, frames: Array, damped: tuple[bool, bool]) -> tuple[list[Showing], Array]:
     """How each axis holds the frames, and their `levels`."""
-    scales = inspection.levels(frames, mesh.volumes, mesh.measure)
+    scales = mesh.levels(frames)
     profiles = inspection.profiles(mesh, frames, scales, layout.targets, damped)
     return layout.showings(mesh, profiles), scales
 

@@ -27,6 +27,15 @@ class Split(NamedTuple):
     def spread(self, y: Array) -> Array:
         return y if self.outer is None else self.outer @ y
 
+    def circling(self, rates: Array, q: Array) -> Any:
+        """On a ring, the flux that only goes round. Left in, it would swamp the rest over time."""
+        return rates[q.argmin()] if self.outer is not None and len(rates) == len(q) else 0.0
+
+    def rate(self, q: Array) -> Array:
+        """The unknowns' rate of change under an operator of rank one."""
+        rates = self.inner[0] @ q
+        return rates - self.circling(rates, q)
+
     def square(self) -> list[Any]:
         """What acts on the unknowns."""
         return self.inner if self.outer is None else [part @ self.outer for part in self.inner]

@@ -5,6 +5,7 @@ Kernels see every field as (rows, columns): x runs down and y across in 2D, and 
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,27 @@ class Mesh:
             return self.volumes
         return self.volumes * self.sides[0].weights[:, None] * self.sides[1].weights
 
+    def swell(self, x: list[Array]) -> Any:
+        return prod(axis.swell(c) for axis, c in zip(self.axes, x, strict=True) if len(axis.cores))
+
+    @cached_property
+    def _swell(self) -> Any:
+        return self.swell(self.coordinates)
+
+    def levelled(self, fields: Array) -> Array:
+        """Densities without their swell."""
+        return fields / self._swell if np.ndim(self._swell) else fields
+
+    @cached_property
+    def sizes(self) -> Array:
+        """What turns a levelled density into cell masses."""
+        return self.volumes * self._swell if np.ndim(self._swell) else self.volumes
+
+    def levels(self, fields: Array) -> Array:
+        """For each field: the bulk's level, the heaviest cell, the mass, and the lowest value."""
+        measure = self.measure * self._swell if np.ndim(self._swell) else self.measure
+        return levels(self.levelled(fields), self.sizes, measure)
+
     @cached_property
     def in_core(self) -> Array:
         return self.sides[0].in_core[:, None] | self.sides[1].in_core
@@ -142,3 +164,22 @@ def _pad(fields: Array, pad: int, down: Array, across: Array) -> Array:
         if pad:
             fill_ghost_rows(flat, k * size + pad * pitch, rows, pitch, down, 1)
     return flat[: count * size].reshape(count, rows + 2 * pad, pitch)
+
+
+@kernel
+def levels(frames: Array, volumes: Array, measure: Array) -> Array:
+    """The level is the peak, unless a spike towers over the rest of the mass."""
+    out = np.empty((4, len(frames)))
+    sizes, weights = volumes.reshape(-1), measure.reshape(-1)
+    for k in range(len(frames)):
+        p = frames[k].reshape(-1)
+        peak = heaviest = mass = root = lowest = 0.0
+        for i in range(len(p)):
+            peak, lowest = max(peak, p[i]), min(lowest, p[i])
+            heaviest = max(heaviest, p[i] * sizes[i])
+        for i in range(len(p)):
+            mass += p[i] * weights[i]
+            root += np.sqrt(max(p[i], 0.0)) * sizes[i]
+        out[0, k] = min(peak, 4 * mass * (mass / root) / root)
+        out[1, k], out[2, k], out[3, k] = heaviest, mass, lowest
+    return out

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator, eigs
 
 from fplab.base import arguments
 from fplab.base.arguments import Array
+from fplab.base.threads import plain_blas
 from fplab.base.errors import InputError, Unresolved
 from fplab.model.domain import ABSORBING
 from fplab.model.sde import SDE
@@ -27,6 +28,7 @@ _PASSES = ((1.0, 1e-2), (1 / 100, 1e-6), (1e-4, 1e-14), (1e-6, 1e-30))
 _TRIMMED = 0.03
 
 
+@plain_blas
 def spectrum(sde: SDE, k: int, *, tol: float = 1e-6) -> xr.Dataset:
     """The k slowest decay rates other than zero, good to 10 tol, and their modes.
 
@@ -92,7 +94,7 @@ def _slowest(generator: Generator, p: Array, k: int, turning: float, budget: Bud
     budget.spend(shifted.factor_seconds(mesh), 0.0)
     # In these units the operator of a reversible SDE is close to symmetric.
     q = np.abs(p * mesh.volumes).ravel()
-    scale, relax = np.sqrt(q + 1e-14 * q.max()), generator.resolvent(shift)
+    scale, relax = np.sqrt(q + 1e-14 * q.max()), shifted.resolvent(generator.matrices, mesh, shift)
 
     def apply(vector: Array) -> Array:
         budget.spend(shifted.solve_seconds(mesh), 0.0)

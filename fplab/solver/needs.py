@@ -9,7 +9,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
-from fplab.solver.axis import NO_CLUSTERS, Axis
+from fplab.solver.axis import NO_CLUSTERS, NO_CORES, Axis
 
 FEWEST_CELLS = 16
 #: Cells to each factor e in the distance from a pin. Fewer make the map itself too rough.
@@ -61,20 +61,21 @@ def stretches(lower: Array, upper: Array, density: Array) -> Need:
 
 
 class Pin(NamedTuple):
-    """A cluster that has to sit at a wall or a break, with the kind and least size of its core."""
+    """A cluster that has to sit at a wall or a break, with the kind and the swell of its core."""
 
     position: float
     width: float
     kind: int
-    core: float = 0.0
+    power: float = 0.0
+    reach: float = 0.0
 
 
 def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), equal: bool = False) -> Axis:
     """The axis with about the fewest cells that meets the need, or the one with `equal` cells."""
-    pinned = cores = NO_CLUSTERS
+    pinned, cores = NO_CLUSTERS, NO_CORES
     if pins:
         pinned = np.array([(pin.position, pin.width, PIN_STRENGTH) for pin in pins])
-        cores = np.array([(p.position, max(_CORE * p.width, p.core), p.kind) for p in pins])
+        cores = np.array([(p.position, _CORE * p.width, *p[2:]) for p in pins])
     most = 0 if equal else _MOST_CLUSTERS
     cells, level, clusters = _fit(need.edges, need.density, float(need.lower), float(need.upper), pinned, most)
     n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fplab.base.arguments import Progress
+from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import OPEN
@@ -32,6 +33,7 @@ class _Missed(Unresolved):
     """The pass is over tol."""
 
 
+@plain_blas
 def record(
     coefficients: Coefficients,
     start: Start,

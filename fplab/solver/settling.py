@@ -3,7 +3,6 @@
 With absorbing walls this is the shape that the surviving mass settles into.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -56,14 +55,6 @@ class Generator:
         widths = np.array([np.ptp(axis.nodes[[axis.n // 5, -1 - axis.n // 5]]) for axis in self.mesh.axes])
         return float((typical[:dim] / widths + typical[dim:] / widths**2).sum()) or 1.0
 
-    def resolvent(self, shift: float) -> Callable[[Array], Array]:
-        """(1 − L/shift)⁻¹, on flat cell masses."""
-        split = self.matrices
-        solve = shifted.factoriser(split.square(), self.mesh)(np.ones(1), np.array([shift]))
-        if split.outer is None:
-            return lambda q: solve(shift * q[None])[0]
-        return lambda q: q + split.spread(solve((split.inner[0] @ q)[None])[0])
-
     def settled(self, centres: Array, tilt: float = 0.0) -> Array:
         """The density with mass one. If it depends on the `tilt` of the first guess, it is not unique."""
         mesh, (axis, *_) = self.mesh, self.mesh.axes
@@ -76,8 +67,8 @@ class Generator:
         else:
             rows, columns = (np.linspace(0, tilt, n) for n in mesh.shape)
             q = (mesh.volumes * np.exp(rows[:, None] + 0.7 * columns)).ravel()
-            relax = self.resolvent(self.rate * (1e-9 if mesh.closed else 1e-3))
-            for _ in range(5 if mesh.closed else 150):
+            relax = shifted.resolvent(self.matrices, mesh, self.rate * (1e-9 if mesh.closed else 1e-3))
+            for _ in range(6 if mesh.closed else 150):
                 before, q = q, relax(q)
                 q /= q.sum()
                 if np.abs(q - before).sum() < 1e-13:

@@ -11,7 +11,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.model.domain import OPEN
-from fplab.solver import inspection, interpolation
+from fplab.solver import interpolation
 from fplab.solver.axis import Axis
 from fplab.solver.history import Slab
 from fplab.solver.mesh import Mesh
@@ -55,10 +55,11 @@ def coarser(mesh: Mesh, trim: bool, share: float = 0.0) -> Mesh:
 
 
 def gap(slab: Slab, shadow: Slab) -> Gap:
+    mesh = slab.mesh
     ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
     theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
-    l1, disputed = _compare(ours, theirs, slab.mesh.volumes, slab.mesh.in_core)
-    level, _, mass, _ = inspection.levels(ours, slab.mesh.volumes, slab.mesh.measure)
+    l1, disputed = _compare(mesh.levelled(ours), mesh.levelled(theirs), mesh.sizes, mesh.in_core)
+    level, _, mass, _ = mesh.levels(ours)
     return Gap(l1, level, disputed, mass)
 
 

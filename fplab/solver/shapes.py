@@ -9,7 +9,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model.starts import Density, Mixture, Uniform
-from fplab.solver import inspection
+from fplab.solver.mesh import levels
 from fplab.solver.needs import Need, stretches
 from fplab.solver.survey import Survey, TooRough
 from fplab.solver.targets import Targets
@@ -83,7 +83,7 @@ def of_density(start: Density, targets: Targets) -> Shape:
     if not values.any():
         raise InputError(f"{start!r} is zero wherever it was looked at. Put the box on its mass.")
     volumes = np.multiply.outer(*[np.ones(1), *map(np.diff, faces)][-2:])
-    level, _, mass, _ = inspection.levels(values[None], volumes, volumes)[:, 0]
+    level, _, mass, _ = levels(values[None], volumes, volumes)[:, 0]
     floor = np.minimum(targets.depth * level, 0.1 * targets.tol * mass / volumes)
     filled = values > targets.edge * floor
     cap = targets.bulk * level

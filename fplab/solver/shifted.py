@@ -1,7 +1,7 @@
 """Solvers for (shift − M) y = r: banded in 1D, and sparse by nested dissection in 2D.
 
-Neither pivots. The matrices are diffusions whose rows differ in scale by many orders, where the
-diagonal is the right pivot and the largest entry is not.
+The banded one does not pivot. Its matrices are diffusions whose rows differ in scale by many
+orders, where the diagonal is the right pivot and the largest entry is not.
 """
 
 from collections.abc import Callable
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.model.domain import PERIODIC
+from fplab.solver import frontal
+from fplab.solver.matrices import Split
 from fplab.solver.mesh import Mesh
 from fplab.solver.stencils import REACH
 
@@ -25,11 +26,11 @@ def factor_seconds(mesh: Mesh) -> float:
     """The nominal cost of one factorisation."""
     if mesh.dim == 1:
         return 2e-5 + 2e-7 * mesh.size
-    return 1e-6 * mesh.size * min(mesh.shape) * 2 ** sum(a.ends[0] == PERIODIC for a in mesh.axes)
+    return 6e-7 * mesh.size * (min(mesh.shape) + 20) * 2 ** sum(a.ends[0] == PERIODIC for a in mesh.axes)
 
 
 def solve_seconds(mesh: Mesh) -> float:
-    return 2e-5 + (5e-8 if mesh.dim == 1 else 1.5e-6) * mesh.size
+    return 2e-5 + (5e-8 if mesh.dim == 1 else 1.2e-6) * mesh.size
 
 
 def factoriser(parts: list[Any], mesh: Mesh) -> Callable[[Array, Array], Solver]:
@@ -106,29 +107,20 @@ def _solve(factors: Array, place: Array, sides: Array) -> Array:
     return out
 
 
-def _dissection(cells: Array, rings: tuple[bool, ...]) -> list[Array]:
-    """The cells, with each separator after the two halves that it keeps apart."""
-    axis = rings.index(True) if any(rings) else int(np.argmax(cells.shape))
-    n = cells.shape[axis]
-    if n < 2 * REACH:
-        return [cells.ravel()]
-    cut = 0 if rings[axis] else (n - REACH) // 2
-    low, separator, high = np.split(cells, [cut, cut + REACH], axis)
-    rest = tuple(ring and k != axis for k, ring in enumerate(rings))
-    return [*(part for half in (low, high) if half.size for part in _dissection(half, rest)), separator.ravel()]
-
-
 def _dissected(parts: list[Any], mesh: Mesh) -> Callable[[Array, Array], Solver]:
     rings = tuple(axis.ends[0] == PERIODIC for axis in mesh.axes)
-    order = np.concatenate(_dissection(np.arange(mesh.size).reshape(mesh.shape), rings))
-    back, ordered = np.argsort(order), [part[order][:, order] for part in parts]
 
     def factor(weights: Array, shifts: Array) -> Solver:
-        matrix = sum(weight * part for weight, part in zip(weights, ordered, strict=True))
-        factors = [
-            splu((shift * sparse.eye_array(mesh.size) - matrix).tocsc(), "NATURAL", 0.0, options={"Equil": False, "SymmetricMode": True})
-            for shift in shifts
-        ]
-        return lambda sides: np.array([lu.solve(side[order])[back] for lu, side in zip(factors, sides, strict=True)])
+        matrix = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+        one = sparse.eye_array(mesh.size, format="csr")
+        solvers = [frontal.factor(shift * one - matrix, mesh.shape, rings) for shift in shifts]
+        return lambda sides: np.array([solve(side) for solve, side in zip(solvers, sides, strict=True)])
 
     return factor
+
+
+def resolvent(split: Split, mesh: Mesh, shift: float) -> Callable[[Array], Array]:
+    """(1 − L/shift)⁻¹ on flat cell masses. It solves for the change, so that the factors' own
+    error fades as the density settles."""
+    solve = factoriser(split.square(), mesh)(np.ones(1), np.array([shift]))
+    return lambda q: q + split.spread(solve(split.rate(q)[None])[0])

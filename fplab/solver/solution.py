@@ -128,13 +128,12 @@ class Solution:
     def _fields(self, points: Array, t: Any) -> tuple[Array, Array, Array]:
         """The density, its gradient, and whether they are trusted."""
         when, points = self._when(t, len(points)), confinement.wrapped(points, self.domain)
-        found = (
-            self.record.history.evaluate(points, when)
-            if when.ndim
-            else self.frame(t).evaluate(points)
-        )
+        if when.ndim:
+            found, swell = self.record.history.evaluate(points, when)
+        else:
+            found, swell = (frame := self.frame(t)).evaluate(points), frame.mesh.swell([*points.T])
         p = np.where(np.isnan(points[:, 0] + points[:, -1]), np.nan, np.maximum(found[:, 0], 0))
-        return p, found[:, 1:], (p >= self.record.floor(when)) & ~np.isnan(found[:, 1])
+        return p, found[:, 1:], (p >= swell * self.record.floor(when)) & ~np.isnan(found[:, 1])
 
     def density(self, x: Any, t: Any = None) -> Array:
         points, shape, _ = arguments.points(x, self.dim)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fplab.base.threads import plain_blas
 from fplab.base.errors import InputError, Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import ABSORBING
@@ -40,6 +41,7 @@ def stationary(sde: SDE, *, tol: float = 1e-6) -> Solution:
     return Solution(sde, "its stationary law", (0.0, 0.0, 1.0), tol, record(tol), record, True)
 
 
+@plain_blas
 def _record(coefficients: Coefficients, targets: Targets) -> Record:
     budget, error = Budget(), np.inf
     for care in CARES:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.solver import explicit, exponential, inspection, outflow, series
+from fplab.solver import explicit, exponential, outflow, series
 from fplab.solver.budget import PER_POINT, Budget
 from fplab.solver.history import tally
 from fplab.solver.mesh import Mesh
@@ -69,8 +69,8 @@ class Stepper:
     def _course(self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float) -> Course:
         self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
         targets, (terms, rank), q = self.targets, window.weights.shape, p * mesh.volumes
-        level, _, mass, _ = inspection.levels(p[None], mesh.volumes, mesh.measure)[:, 0].tolist()
-        floor = np.minimum(targets.depth * level * mesh.volumes, 0.1 * targets.tol * mass)
+        level, _, mass, _ = mesh.levels(p[None])[:, 0].tolist()
+        floor = np.minimum(targets.depth * level * mesh.sizes, 0.1 * targets.tol * mass)
         frames = None
         if rank == 1:
             times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
@@ -125,9 +125,8 @@ class Stepper:
             return None
         if not kept:
             spend(factor)
-            gamma, parts = _POLE * tau, matrices.split(op, mesh).inner
-            solver = shifted.factoriser(parts, mesh)(np.ones(1), np.array([1 / gamma]))
-            kept = self._kept = op, gamma, lambda r: solver(r[None] / gamma)[0]
+            gamma = _POLE * tau
+            kept = self._kept = op, gamma, shifted.resolvent(matrices.split(op, mesh), mesh, 1 / gamma)
         scale = np.sqrt(np.abs(q) + floor / self.targets.depth).ravel()
         error = self.targets.depth * self.targets.tail * 30 * sqrt(care)
         frames, solves = krylov.advance(kept[2], kept[1], times, q, scale, max(error, 1e-13))

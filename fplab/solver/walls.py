@@ -24,6 +24,8 @@ class Wall:
     mirrors: bool = False
     #: At a singular wall, the error of stopping a distance d short of it goes as d^power.
     power: float | None = None
+    #: The density grows towards the wall as the distance to minus this power.
+    swell: float = 0.0
     #: The density falls to nothing before the wall, and the mesh ends where it does.
     remote: bool = False
     #: Why no mesh can meet this wall.
@@ -73,7 +75,7 @@ def examine(
     if gathering > _STEEP or alpha.min() > 1.99:
         return Wall(position, REFLECTING, remote=True)
     if kind == ABSORBING and hitting > 1e-6:
-        return Wall(position, kind, power=min(hitting, 2 - float(alpha.max())))
+        return Wall(position, kind, power=min(hitting, 2 - float(alpha.max())), swell=max(float(alpha.max()) - 1, 0))
     if gathering < 1e-2:
         return Wall(position, kind, trouble=f'{name} traps the process, so the law has an atom there and no density. Use walls="absorbing", whose exit probability is that atom.')
-    return Wall(position, REFLECTING, power=gathering)
+    return Wall(position, REFLECTING, power=gathering, swell=max(1 - gathering, 0))
