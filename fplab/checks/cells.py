@@ -1,0 +1,127 @@
+"""The true law as the masses of many small cells, and particles as counts in the same cells.
+
+Every figure of a comparison is a function of these counts, which add over blocks of particles. Both
+sides are rounded to the cells alike, so the cells' size costs a little power and never calibration.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+
+import numpy as np
+
+from fplab.base import threads
+from fplab.base.arguments import Array
+from fplab.model.domain import PERIODIC
+from fplab.solver.history import Frame
+
+#: The fewest cells on an axis, in 1D and 2D. More would sharpen `ks`, and slow every comparison.
+_CELLS = (2**16, 480)
+#: The mass of a cell that has none, so that a particle in it is very unlikely but has a logarithm.
+_EMPTY = 1e-24
+_GAUSS = (1 + np.array([-1, 1]) / np.sqrt(3)) / 2
+_BLOCK = 2**18
+_TURNS = np.arange(8) * np.pi / 8
+#: The unit vectors along which distributions are compared, in 1D and 2D.
+DIRECTIONS = (np.ones((1, 1)), np.column_stack([np.cos(_TURNS), np.sin(_TURNS)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The first and last cell of each axis have no width, and take what is beyond the grid."""
+
+    frame: Frame
+    edges: list[Array]
+    #: Conditioned on survival, like `density`.
+    mass: Array
+    density: Array
+
+    @property
+    def dim(self) -> int:
+        return len(self.edges)
+
+    @cached_property
+    def centres(self) -> list[Array]:
+        return [(line[1:] + line[:-1]) / 2 for line in self.edges]
+
+    def marginal(self, axis: int, values: Array | None = None) -> Array:
+        """The masses, or other values on the cells, summed over the other axis."""
+        others = tuple(k for k in range(self.dim) if k != axis)
+        return (self.mass if values is None else values).sum(axis=others)
+
+    def quantile(self, axis: int, shares: Array | list[float]) -> Array:
+        return np.interp(shares, np.r_[0, self.marginal(axis).cumsum()], self.edges[axis])
+
+    @cached_property
+    def log_density(self) -> Array:
+        """Level in the far tails, where the solver's values are noise."""
+        bulk = np.exp((self.mass * np.log(self.density + np.finfo(float).tiny)).sum())
+        return np.log(np.maximum(self.density / bulk, 1e-12))
+
+    @cached_property
+    def slopes(self) -> list[Array]:
+        """The change of the log density from cell to cell, along each axis."""
+        inner = self.log_density[(slice(1, -1),) * self.dim]
+        return [np.pad(np.gradient(inner, axis=axis), 1) for axis in range(self.dim)]
+
+
+@lru_cache(maxsize=2)
+def cells_of(frame: Frame) -> Cells:
+    axes = frame.mesh.axes
+    edges = [axis.divided(max(_CELLS[len(axes) - 1], 2 * axis.n)) for axis in axes]
+    widths = [np.diff(line) for line in edges]
+    nodes = [
+        (line[:-1, None] + width[:, None] * _GAUSS).ravel()
+        for line, width in zip(edges, widths, strict=True)
+    ]
+    density = np.maximum(frame.on_lines(nodes), 0).reshape([len(line) for line in nodes])
+    for _ in axes:
+        density = ((density[::2] + density[1::2]) / 2).T
+    mass = density * reduce(np.multiply.outer, widths)
+    total = mass.sum()
+    return Cells(
+        frame,
+        [np.pad(line, 1, "edge") for line in edges],
+        np.maximum(np.pad(mass / total, 1), _EMPTY),
+        np.pad(density / total, 1),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Particles by cell, and those that are in none."""
+
+    counts: Array
+    #: The summed distance from particles to the grid, along each of the DIRECTIONS.
+    overshoot: Array
+    nan: int
+    infinite: int
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
+
+
+def tally(cells: Cells, x: Array) -> Tally:
+    """Count (n, d) points."""
+    parts = threads.blocks(len(x), max(_BLOCK, len(x) // 16))
+    return reduce(Tally.__add__, threads.spread(lambda part: _tally(cells, x[part]), parts))
+
+
+def _tally(cells: Cells, x: Array) -> Tally:
+    nan = infinite = 0
+    if not np.isfinite(x).all():
+        infinite = int(np.isinf(x).any(axis=1).sum())
+        finite = np.isfinite(x).all(axis=1)
+        nan, x = int((~finite).sum()) - infinite, x[finite]
+    flat, beyond = np.zeros(len(x), np.intp), np.empty((cells.dim, len(x)))
+    for k, (axis, size) in enumerate(zip(cells.frame.mesh.axes, cells.mass.shape, strict=True)):
+        line = x[:, k]
+        if axis.ends[0] == PERIODIC:
+            line = np.minimum(axis.lower + (line - axis.lower) % (axis.upper - axis.lower), axis.upper)
+        inside = line.clip(axis.lower, axis.upper)
+        cell = ((axis.index(inside) + 0.5) * ((size - 2) / axis.n)).astype(np.intp)
+        beyond[k] = line - inside
+        flat = flat * size + 1 + cell.clip(0, size - 3) + (line > inside) - (line < inside)
+    counts = np.bincount(flat, minlength=cells.mass.size).reshape(cells.mass.shape)
+    with np.errstate(over="ignore"):
+        overshoot = np.abs(DIRECTIONS[cells.dim - 1] @ beyond[:, beyond.any(axis=0)]).sum(axis=1)
+    return Tally(counts, overshoot, nan, infinite)

@@ -1,0 +1,143 @@
+"""`compare`: particles against the true density, with the noise of sampling accounted for."""
+
+import reprlib
+import warnings
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fplab.base import arguments
+from fplab.base.arguments import Array
+from fplab.base.errors import InputError
+from fplab.checks import binomial, distances, significance
+from fplab.checks.bins import Bins, bins_for
+from fplab.checks.cells import Cells, Tally, cells_of, tally
+from fplab.model.domain import ABSORBING, Interval
+from fplab.solver.export import provenance
+from fplab.solver.solution import Solution
+
+DISTANCES = ("tv", "ks", "w1")
+
+
+def compare(
+    samples: Any, truth: Solution, t: float | None = None, *, survivors: bool | None = None
+) -> xr.Dataset:
+    """How far independent particles are from the true density at forward time `t`.
+
+    `samples` is (n, d), or (n,) in 1D. What `sample` and `simulate` return knows its own time.
+    The dataset holds `histogram`, `density` (averaged over the same bins) and `residual` (in
+    standard errors); `tv`, `ks` and `w1`, each with a `_floor`, its mean for as many exact draws;
+    and `p_value`, which is uniform for exact draws and is made from the independent `tests`.
+
+    No particle is dropped: one that is NaN or infinite makes `p_value` zero. With absorbing walls
+    NaN means absorbed; the absorbed share is tested, and the rest is conditioned on survival.
+    `survivors` says whether the absorbed were left out. By default they were if no point is NaN.
+
+    >>> import numpy as np, fplab as fp
+    >>> truth = fp.solve(fp.SDE("-x", "sqrt(2)"), fp.Gaussian(0, std=1), t=1)
+    >>> x = np.random.default_rng(0).normal(size=100_000)
+    >>> [bool(fp.compare(k * x, truth, t=1).p_value > 1e-3) for k in (1, 1.02)]
+    [True, False]
+    """
+    if not isinstance(truth, Solution):
+        raise InputError(
+            f"truth = {reprlib.repr(truth)} must come from fp.solve. "
+            "The order is fp.compare(samples, truth)."
+        )
+    x, time = _particles(samples, truth, t)
+    cells = cells_of(truth.frame(time))
+    found = _findings(cells, tally(cells, x), truth, survivors)
+    if truth.error.l1**2 * len(x) > 1:
+        warnings.warn(
+            f"The solution's own error, up to {truth.error.l1:.1g}, may show in {len(x):,} "
+            f"particles and make p_value too small. Solve with tol={0.1 / len(x) ** 0.5:.0e}.",
+            stacklevel=2,
+        )
+    made = samples.attrs if isinstance(samples, xr.DataArray) else {}
+    found.attrs = made | provenance(truth) | found.attrs
+    return found.assign_coords(time=time) if np.isfinite(time) else found
+
+
+def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
+    if isinstance(samples, xr.DataArray):
+        if "time" in samples.dims:
+            samples = _kept(samples, t)
+        if t is None and "time" in samples.coords:
+            t = samples["time"].values
+        if "particle" in samples.dims:
+            samples = samples.transpose("particle", ...)
+    if t is None and getattr(truth, "stationary", False):
+        t = truth.t1
+    if t is None:
+        raise InputError("These points do not know their time. Give it: compare(x, truth, t=...).")
+    x = arguments.reals(samples, "samples", finite=False)
+    x = x[:, None] if x.ndim == 1 and truth.dim == 1 else x
+    if x.ndim != 2 or x.shape[1] != truth.dim or not len(x):
+        raise InputError(
+            f"samples has shape {np.shape(samples)}, but the problem is {truth.dim}D: "
+            f"give (n, {truth.dim}), with one row for each of n ≥ 1 particles."
+        )
+    return x, arguments.number(t, "t")
+
+
+def _kept(samples: xr.DataArray, t: Any) -> xr.DataArray:
+    """The particles at one of the times that were kept."""
+    times = samples["time"].values
+    wanted = times if t is None else arguments.number(t, "t")
+    matches = np.flatnonzero(np.isclose(times, wanted, rtol=1e-9, atol=0))
+    if len(np.unique(times[matches])) != 1:
+        raise InputError(
+            f"t = {t}, but the particles were kept at the times {reprlib.repr(times.tolist())}. "
+            "Give one of them as t."
+        )
+    return samples.isel(time=matches[0])
+
+
+def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None) -> xr.Dataset:
+    absorbing = any(ABSORBING in interval.ends for interval in truth.domain)
+    if survivors is None:
+        survivors = not seen.nan
+    absorbed = seen.nan if absorbing and not survivors else 0
+    placed = int(seen.counts.sum())
+    total = placed + seen.nan + seen.infinite
+    n, rng = total - absorbed, significance.jitter(np.append(seen.counts, absorbed))
+    bins = bins_for(cells, n)
+    counts, masses = bins.gather(seen.counts), bins.gather(cells.mass)
+    tests = significance.shape_tests(bins, seen.counts, rng)
+    if placed < n:
+        tests["outliers"] = 0.0
+    figures: dict[str, Any] = {f"{d}{end}": np.nan for d in DISTANCES for end in ("", "_floor")}
+    if n:
+        figures |= distances.over_bins(counts, masses, n) | distances.along_lines(cells, seen, n)
+    figures |= {"n": total, "outside": placed - int(counts.sum()), "not_finite": n - placed}
+    if absorbing and not survivors:
+        # A share below the solver's error is not known to be any smaller than that.
+        share = float(np.clip(1 - cells.frame.mass, truth.error.l1, 1 - 1e-15))
+        tests["absorbed"] = significance.absorbed_test(absorbed, total, share, rng)
+        figures |= {"absorbed": absorbed / total, "absorbed_expected": share}
+    figures |= {
+        "p_value": significance.combined(tests),
+        "tests": xr.DataArray([*tests.values()], {"test": [*tests]}),
+    }
+    return _histogram(bins, counts, masses, max(n, 1), truth).assign(figures)
+
+
+def _histogram(bins: Bins, counts: Array, masses: Array, n: int, truth: Solution) -> xr.Dataset:
+    names, coords = truth.names, {}
+    for name, edges, interval in zip(names, bins.edges, truth.domain, strict=True):
+        coords[name] = (name, (edges[1:] + edges[:-1]) / 2, wall_attributes(interval))
+        coords |= {f"{name}_lower": (name, edges[:-1], {}), f"{name}_upper": (name, edges[1:], {})}
+    volumes = reduce(np.multiply.outer, map(np.diff, bins.edges))
+    fields = {
+        "histogram": (names, counts / n / volumes),
+        "density": (names, masses / volumes),
+        "residual": (names, binomial.residual(counts, n, masses)),
+    }
+    return xr.Dataset(fields, coords)
+
+
+def wall_attributes(interval: Interval) -> dict[str, Any]:
+    """What a coordinate records about its domain."""
+    return {"lower": interval.lower, "upper": interval.upper, "ends": " ".join(interval.ends)}

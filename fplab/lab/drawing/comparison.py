@@ -1,0 +1,112 @@
+"""Histograms over the density, with their residuals and distances against the noise."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.patches import Patch
+
+from fplab.base.arguments import Array
+from fplab.checks.compare import DISTANCES
+from fplab.lab.drawing import style
+from fplab.lab.drawing.style import Picture, View
+
+#: Residuals are drawn up to so many standard errors in 2D, and at least so far in 1D.
+_REACH = 5
+
+
+def picture(found: xr.Dataset) -> Picture:
+    if found["density"].ndim == 1:
+        return Picture(3.3, lambda f: _full_1d(f, found), lambda ax: overlay(ax, {"": found}))
+    return Picture(3.0, lambda f: _full_2d(f, found), lambda ax: _map(ax, found, "histogram"))
+
+
+def _layout(found: xr.Dataset) -> tuple[list[View], list[Array]]:
+    names = found["density"].dims
+    edges = [np.append(found[f"{n}_lower"], found[f"{n}_upper"][-1]) for n in names]
+    masses = found["density"].values * np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), 0)
+    margins = [np.moveaxis(masses, k, 0).reshape(len(e) - 1, -1).sum(1) for k, e in enumerate(edges)]
+    views = [
+        style.view(name, style.quantiles(line, margin), found[name].attrs)
+        for name, line, margin in zip(names, edges, margins, strict=True)
+    ]
+    return views, edges
+
+
+def overlay(ax: Axes, results: Mapping[str, xr.Dataset]) -> View:
+    """The 1D histograms, each over its own true density."""
+    entries: dict[str, Any] = {}
+    shown, views = [], []
+    for k, (label, found) in enumerate(results.items()):
+        (seen,), (edges,) = _layout(found)
+        look = {"fill": True, "alpha": 0.5} if len(results) == 1 else {}
+        bars = ax.stairs(found["histogram"].values, edges, color=style.colour(k), **look)
+        true = ax.stairs(found["density"].values, edges, color="k", lw=0.8, baseline=None)
+        entries |= {"true density": true, label or "particles": bars}
+        inside = seen.shows(edges[1:]) | seen.shows(edges[:-1])
+        shown += [found[name].values[inside] for name in ("density", "histogram")]
+        views.append(seen)
+    widest = max(views, key=lambda seen: seen.high - seen.low)
+    widest.apply(ax)
+    style.density_axis(ax, widest, np.concatenate(shown))
+    style.legend(ax, entries, loc="upper center", ncols=min(len(entries), 3))
+    return widest
+
+
+def _full_1d(figure: SubFigure, found: xr.Dataset) -> None:
+    axes = figure.subplot_mosaic("hd;rd", width_ratios=[4, 1], height_ratios=[2, 1])
+    seen, strip, residual = overlay(axes["h"], {"": found}), axes["r"], found["residual"].values
+    axes["h"].set_xlabel("")
+    axes["h"].tick_params(labelbottom=False)
+    axes["h"].set_title(_caption(found), fontsize="medium")
+    strip.axhspan(-2, 2, color=style.NOISE)
+    strip.stairs(residual, _layout(found)[1][0], color=style.colour(0), baseline=None)
+    reach = max(_REACH, 1.1 * np.abs(residual).max())
+    strip.set(ylim=(-reach, reach), ylabel="residual (s.e.)")
+    seen.apply(strip)
+    _distances(axes["d"], found)
+
+
+def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
+    views, edges = _layout(found)
+    look: dict[str, Any] = {"cmap": style.SIGNED_MAP, "vmin": -_REACH, "vmax": _REACH}
+    if name != "residual":
+        look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, found["density"].values)}
+    ax.set_title("true density" if name == "density" else name, fontsize="medium")
+    return style.plane(ax, views, edges, found[name].values, **look)
+
+
+def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
+    axes = figure.subplots(1, 4, width_ratios=[1, 1, 1, 0.65])
+    maps = [_map(ax, found, n) for ax, n in zip(axes, ("histogram", "density", "residual"))]  # noqa: B905
+    figure.colorbar(maps[1], ax=axes[1], format="{x:g}")
+    figure.colorbar(maps[2], ax=axes[2], label="standard errors", extend="both")
+    _distances(axes[3], found)
+    figure.supxlabel(_caption(found), fontsize="medium")
+
+
+def _caption(found: xr.Dataset) -> str:
+    parts = [f"{int(found['n']):,} particles"]
+    parts += [f"t = {float(found['time']):g}"] if "time" in found.coords else []
+    for name, words in (("outside", "beyond the bins"), ("not_finite", "not finite")):
+        parts += [f"{int(found[name]):,} {words}"] if found[name] else []
+    if "absorbed" in found:
+        shares = (float(found[name]) for name in ("absorbed", "absorbed_expected"))
+        parts.append("{:.2%} absorbed, {:.2%} expected".format(*shares))
+    return ", ".join([*parts, f"p = {float(found['p_value']):.2g}"])
+
+
+def _distances(ax: Axes, found: xr.Dataset) -> None:
+    ratios = np.array([found[name] / found[f"{name}_floor"] for name in DISTANCES])
+    top = 4 * max(3, ratios[np.isfinite(ratios)].max(initial=1))
+    style.rescale(ax, "y", "log")
+    ax.axhspan(0.1, 1, color=style.NOISE)
+    for k, (name, ratio) in enumerate(zip(DISTANCES, ratios.clip(0.12, top / 2), strict=True)):
+        ax.plot(k, ratio, "o", color=style.colour(0))
+        ax.text(k, 1.2 * ratio, f"{float(found[name]):.2g}", ha="center", fontsize="x-small")
+    ax.set(xlim=(-0.6, 2.6), ylim=(0.1, top), ylabel="distance / noise floor")
+    ax.set_xticks(range(3), DISTANCES)
+    style.legend(ax, {"noise": Patch(color=style.NOISE)}, loc="lower right", frameon=True)

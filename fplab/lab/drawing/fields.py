@@ -1,0 +1,151 @@
+"""The density over time, with its score and velocity."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+
+from fplab.base.arguments import Array
+from fplab.checks.compare import wall_attributes
+from fplab.lab.drawing import style
+from fplab.lab.drawing.style import Picture, View
+from fplab.solver.solution import Solution
+
+#: Vectors are drawn where the density is at least this share of its typical value.
+_FAINT = 1e-3
+_ARROWS = 17
+
+
+def sampled(truth: Solution) -> xr.Dataset:
+    """The fields at times that crowd towards the start, where most of the change is."""
+    shares = np.linspace(0, 1, 61) ** 2 if truth.dim == 1 else np.array([0, 0.03, 0.2, 1])
+    stationary = getattr(truth, "stationary", False)
+    times = None if stationary else truth.t_min + shares * (truth.t1 - truth.t_min)
+    data = truth.to_xarray(times, points=(800, 160)[truth.dim - 1])
+    for name, interval in zip(truth.names, truth.domain, strict=True):
+        data[name].attrs |= wall_attributes(interval)
+    return data.isel(time=-1, drop=True) if stationary and "time" in data.dims else data
+
+
+def picture(data: xr.Dataset) -> Picture:
+    data = data if "time" in data.dims else data.expand_dims("time")
+    if data["density"].ndim == 2:
+        return Picture(
+            5.4 if data.sizes["time"] > 1 else 3,
+            lambda figure: _full_1d(figure, data),
+            lambda ax: _curves(ax, data, "density"),
+        )
+    return Picture(
+        5.0 if data.sizes["time"] > 1 else 4.4,
+        lambda figure: _full_2d(figure, data),
+        lambda ax: _arrows(ax, data, data.sizes["time"] - 1, "score"),
+    )
+
+
+def _masses(data: xr.Dataset) -> tuple[Array, list[Array]]:
+    edges = [style.edges_around(data[name].values) for name in data["density"].dims[1:]]
+    volumes = np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), axis=0)
+    return data["density"].values * volumes, edges
+
+
+def _views(data: xr.Dataset) -> list[View]:
+    masses, edges = _masses(data)
+    views = []
+    for k, name in enumerate(data["density"].dims[1:]):
+        margins = np.moveaxis(masses, k + 1, 1).reshape(len(masses), len(edges[k]) - 1, -1).sum(2)
+        rows = np.array([style.quantiles(edges[k], margin) for margin in margins])
+        views.append(style.view(name, rows, data[name].attrs))
+    return views
+
+
+def _bulk(data: xr.Dataset, k: int) -> Array:
+    """Where the density at the k-th time is not faint."""
+    density, mass = data["density"].values[k], _masses(data)[0][k]
+    logs = np.log(density + np.finfo(float).tiny)
+    return logs > np.log(_FAINT) + (mass * logs).sum() / (mass.sum() or 1)
+
+
+def _some_times(data: xr.Dataset, most: int) -> Array:
+    return np.unique(np.linspace(0, data.sizes["time"] - 1, most).round().astype(int))
+
+
+def _when(data: xr.Dataset, k: int) -> str:
+    return f"t = {data['time'].values[k]:.3g}" if "time" in data.coords else "stationary"
+
+
+def _curves(ax: Axes, data: xr.Dataset, name: str) -> None:
+    (seen,), chosen = _views(data), _some_times(data, 5)
+    x, entries, shown = data[seen.name].values, {}, []
+    for k, shade in zip(chosen, np.linspace(0, 0.85, len(chosen)), strict=True):
+        y = data[name].values[k].ravel()
+        if name != "density" and seen.scale == "linear":
+            y = np.where(_bulk(data, k), y, np.nan)
+        (entries[_when(data, k)],) = ax.plot(x, y, color=colormaps["viridis"](shade), lw=1.3)
+        shown.append(y[seen.shows(x) & np.isfinite(y)])
+    seen.apply(ax)
+    if name == "density":
+        style.density_axis(ax, seen, np.concatenate(shown))
+        style.legend(ax, entries, loc="best")
+        return
+    sizes = np.abs(np.concatenate(shown))
+    typical, top = np.quantile(sizes if len(sizes) else [0], [0.3, 1])
+    if top > 30 * typical > 1e-5 * top:
+        style.rescale(ax, "y", "symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+    ax.set(ylabel=name, ylim=(-1.1 * top, 1.1 * top) if top else None)
+
+
+def _full_1d(figure: SubFigure, data: xr.Dataset) -> None:
+    if data.sizes["time"] == 1:
+        axes = figure.subplots(1, 3)
+    else:
+        first, *axes = figure.subplots(2, 2).flat
+        (seen,), (edges,), density = _views(data), _masses(data)[1], data["density"].values
+        peaks = density[:, seen.shows(data[seen.name].values)].max(axis=1, keepdims=True, initial=0)
+        relative = (density / np.where(peaks > 0, peaks, 1)).clip(max=1)
+        look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm([seen], relative)}
+        times = style.edges_around(data["time"].values)
+        mesh = first.pcolormesh(times, edges, relative.T, rasterized=True, **look)
+        seen.apply(first, "y")
+        first.set_xlabel("t")
+        figure.colorbar(mesh, ax=first, label="density / its peak at t", format="{x:g}")
+    for ax, name in zip(axes, ("density", "score", "velocity"), strict=True):
+        _curves(ax, data, name)
+
+
+def _arrows(ax: Axes, data: xr.Dataset, k: int, name: str) -> Any:
+    """The density at the k-th time, under the direction and relative size of a vector field."""
+    views, density = _views(data.isel(time=[k])), data["density"].values[k]
+    look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, density)}
+    mesh = style.plane(ax, views, _masses(data)[1], density, **look)
+    ax.set_title(f"{name}, {_when(data, k)}", fontsize="medium")
+    lines = [data[seen.name].values for seen in views]
+    picks = [
+        np.unique(np.searchsorted(line[:-1], seen.spaced(_ARROWS)))
+        for line, seen in zip(lines, views, strict=True)
+    ]
+    rows, columns = np.meshgrid(*picks, indexing="ij")
+    kept = _bulk(data, k)[rows, columns]
+    rows, columns = rows[kept], columns[kept]
+    # As shares of the panel's sides, so that arrows point the right way on any scale.
+    vectors = data[name].values[k][rows, columns]
+    x = np.column_stack([lines[0][rows], lines[1][columns]])
+    for axis, seen in enumerate(views):
+        marks = seen.spaced(65)
+        vectors[:, axis] /= np.interp(x[:, axis], marks, np.gradient(marks))
+    sizes = np.hypot(*vectors.T)
+    if (usual := np.median(sizes[sizes > 0]) if (sizes > 0).any() else 0) > 0:
+        vectors /= (sizes + usual)[:, None]
+        ax.quiver(*x.T, *vectors.T, color=style.colour(1), scale=12, width=0.006, pivot="middle")
+    return mesh
+
+
+def _full_2d(figure: SubFigure, data: xr.Dataset) -> None:
+    chosen = _some_times(data, 4)
+    axes = figure.subplots(2, len(chosen)) if len(chosen) > 1 else figure.subplots(1, 2)[:, None]
+    for row, name in zip(axes, ("score", "velocity"), strict=True):
+        for ax, k in zip(row, chosen, strict=True):
+            _arrows(ax, data, k, name)
+    figure.supxlabel("Shade: the density, relative to its peak in each panel.", fontsize="small")

@@ -1,0 +1,106 @@
+"""`plot`: any result, or several with labels, as a Matplotlib figure."""
+
+import reprlib
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fplab.base.errors import InputError
+from fplab.lab.drawing import comparison, decay, fields, particles
+from fplab.lab.drawing.style import Picture
+from fplab.lab.summary import is_comparison
+from fplab.solver.solution import Solution
+
+_WIDTH, _TITLE = 10.5, 0.3
+#: Each kind of dataset, by the variable that only it has.
+_DATASETS = {
+    "residual": comparison.picture,
+    "score": fields.picture,
+    "mode": decay.spectrum,
+    "survival": decay.exits,
+}
+
+
+def plot(result: Any, ax: Axes | None = None) -> Figure:
+    """Draw a comparison, a solution or its dataset, a spectrum, particles, or a dict of them.
+
+    The keys of a dict label its results, which are drawn one below the other. With `ax`, only the
+    main panel is drawn, and a dict must hold 1D comparisons, which are overlaid.
+
+    >>> import fplab as fp
+    >>> truth = fp.solve(fp.vp(), fp.Gaussian(2, std=0.5), t=1)
+    >>> figure = fp.plot(fp.compare(truth.sample(1000, t=0.5, seed=0), truth, t=0.5))
+    >>> figure.axes[0].get_ylabel()
+    'density'
+    """
+    if ax is None:
+        rows = _rows(result)
+        from matplotlib import pyplot
+
+        return _drawn(pyplot.figure(), rows)
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax = {reprlib.repr(ax)} must be one pair of Matplotlib axes.")
+    if not is_labelled(result):
+        _picture(result).main(ax)
+    elif result and all(_is_1d_comparison(part) for part in result.values()):
+        comparison.overlay(ax, {str(label): part for label, part in result.items()})
+    else:
+        raise InputError("Only 1D comparisons can share one pair of axes. Leave out ax.")
+    return ax.figure.figure
+
+
+def png(result: Any) -> bytes:
+    """The picture that `plot` draws, made without a window."""
+    file = BytesIO()
+    _drawn(Figure(), _rows(result)).savefig(file, format="png", dpi=90)
+    return file.getvalue()
+
+
+def is_labelled(result: Any) -> bool:
+    return isinstance(result, Mapping) and not isinstance(result, xr.Dataset)
+
+
+def _is_1d_comparison(result: Any) -> bool:
+    return is_comparison(result) and result["residual"].ndim == 1
+
+
+def _picture(result: Any) -> Picture:
+    if isinstance(result, Solution):
+        return fields.picture(fields.sampled(result))
+    if isinstance(result, xr.Dataset):
+        for variable, picture in _DATASETS.items():
+            if variable in result:
+                return picture(result)
+    elif isinstance(result, list | tuple) or (hasattr(result, "__array__") and np.ndim(result)):
+        return particles.picture(result)
+    raise InputError(
+        f"{reprlib.repr(result)} cannot be drawn. Give a comparison, a solution or its dataset, "
+        "a spectrum, an array of points, or a dict of these."
+    )
+
+
+def _rows(result: Any, label: str = "") -> list[tuple[str, Picture]]:
+    if not is_labelled(result):
+        return [(label, _picture(result))]
+    if not result:
+        raise InputError("The dict of results is empty; there is nothing to draw.")
+    prefix = label and f"{label}: "
+    return [row for key, part in result.items() for row in _rows(part, f"{prefix}{key}")]
+
+
+def _drawn(figure: Figure, rows: list[tuple[str, Picture]]) -> Figure:
+    heights = [picture.height + _TITLE * bool(label) for label, picture in rows]
+    figure.set_size_inches(_WIDTH, sum(heights))
+    figure.set_layout_engine("constrained")
+    grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
+    for k, (label, picture) in enumerate(rows):
+        part = figure.add_subfigure(grid[k])
+        picture.full(part)
+        if label:
+            part.suptitle(label, fontweight="bold", parse_math=False)
+    return figure
