@@ -116,7 +116,9 @@ def _tally(cells: Cells, x: Array) -> Tally:
     for k, (axis, size) in enumerate(zip(cells.frame.mesh.axes, cells.mass.shape, strict=True)):
         line = x[:, k]
         if axis.ends[0] == PERIODIC:
-            line = np.minimum(axis.lower + (line - axis.lower) % (axis.upper - axis.lower), axis.upper)
+            line = np.minimum(
+                axis.lower + (line - axis.lower) % (axis.upper - axis.lower), axis.upper
+            )
         inside = line.clip(axis.lower, axis.upper)
         cell = ((axis.index(inside) + 0.5) * ((size - 2) / axis.n)).astype(np.intp)
         beyond[k] = line - inside

@@ -36,7 +36,9 @@ def report(results: Any, path: str | PathLike[str], *, title: str = "fplab repor
 
 
 def _sections(results: Any, label: str = "") -> dict[str, Any]:
-    if isinstance(results, list | tuple) and not any(isinstance(r, int | float | list) for r in results):
+    if isinstance(results, list | tuple) and not any(
+        isinstance(r, int | float | list) for r in results
+    ):
         results = {f"result {k}": result for k, result in enumerate(results, 1)}
     if not is_labelled(results):
         return {label: results}

@@ -28,7 +28,9 @@ def _layout(found: xr.Dataset) -> tuple[list[View], list[Array]]:
     names = found["density"].dims
     edges = [np.append(found[f"{n}_lower"], found[f"{n}_upper"][-1]) for n in names]
     masses = found["density"].values * np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), 0)
-    margins = [np.moveaxis(masses, k, 0).reshape(len(e) - 1, -1).sum(1) for k, e in enumerate(edges)]
+    margins = [
+        np.moveaxis(masses, k, 0).reshape(len(e) - 1, -1).sum(1) for k, e in enumerate(edges)
+    ]
     views = [
         style.view(name, style.quantiles(line, margin), found[name].attrs)
         for name, line, margin in zip(names, edges, margins, strict=True)
@@ -74,7 +76,10 @@ def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
     views, edges = _layout(found)
     look: dict[str, Any] = {"cmap": style.SIGNED_MAP, "vmin": -_REACH, "vmax": _REACH}
     if name != "residual":
-        look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, found["density"].values)}
+        look = {
+            "cmap": style.DENSITY_MAP,
+            "norm": style.density_norm(views, found["density"].values),
+        }
     ax.set_title("true density" if name == "density" else name, fontsize="medium")
     return style.plane(ax, views, edges, found[name].values, **look)
 
@@ -105,8 +110,10 @@ def _distances(ax: Axes, found: xr.Dataset) -> None:
     style.rescale(ax, "y", "log")
     ax.axhspan(0.1, 1, color=style.NOISE)
     for k, (name, ratio) in enumerate(zip(DISTANCES, ratios.clip(0.12, top / 2), strict=True)):
-        ax.plot(k, ratio, "o", color=style.colour(0))
-        ax.text(k, 1.2 * ratio, f"{float(found[name]):.2g}", ha="center", fontsize="x-small")
-    ax.set(xlim=(-0.6, 2.6), ylim=(0.1, top), ylabel="distance / noise floor")
+        ax.plot(k, ratio, "o" if np.isfinite(ratios[k]) else "^", color=style.colour(0))
+        height = ratio * 1.2 if k != 1 else ratio / 1.2
+        look = {"ha": "center", "va": "bottom" if k != 1 else "top", "fontsize": "x-small"}
+        ax.text(k, height, f"{float(found[name]):.2g}", look)
+    ax.set(xlim=(-0.7, 2.7), ylim=(0.1, top), ylabel="distance / noise floor")
     ax.set_xticks(range(3), DISTANCES)
     style.legend(ax, {"noise": Patch(color=style.NOISE)}, loc="lower right", frameon=True)

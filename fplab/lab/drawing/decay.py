@@ -41,7 +41,9 @@ def spectrum(data: xr.Dataset) -> Picture:
     def full(figure: SubFigure) -> None:
         flat = data["mode"].ndim == 2
         panels = 1 if flat else min(data.sizes["k"], _MAPS)
-        first, *others = figure.subplots(1, 1 + panels, width_ratios=[0.4] + [2 / (1 + panels)] * panels)
+        first, *others = figure.subplots(
+            1, 1 + panels, width_ratios=[0.4] + [2 / (1 + panels)] * panels
+        )
         rates(first)
         (_curves if flat else _maps)(others, data)
 

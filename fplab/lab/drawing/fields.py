@@ -93,7 +93,7 @@ def _curves(ax: Axes, data: xr.Dataset, name: str) -> None:
     sizes = np.abs(np.concatenate(shown))
     typical, top = np.quantile(sizes if len(sizes) else [0], [0.3, 1])
     if top > 30 * typical > 1e-5 * top:
-        style.rescale(ax, "y", "symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+        style.rescale(ax, "y", "asinh", linear_width=10 ** np.ceil(np.log10(typical)))
     ax.set(ylabel=name, ylim=(-1.1 * top, 1.1 * top) if top else None)
 
 

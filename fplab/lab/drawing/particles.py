@@ -57,7 +57,7 @@ def _histogram(ax: Axes, x: Array, names: Any) -> None:
         look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, density)}
         mesh = style.plane(ax, views, list(edges), density, **look)
         ax.set_box_aspect(1)
-        ax.figure.colorbar(mesh, ax=ax, label="density", format="{x:g}")
+        ax.figure.colorbar(mesh, ax.inset_axes((1.04, 0, 0.05, 1)), label="density")
     missing = {"not finite": (~finite).sum(), "out of sight": finite.sum() - int(counts.sum())}
     notes = "".join(f", {count:,} {words}" for words, count in missing.items() if count)
     ax.set_title(f"{len(x):,} particles{notes}", fontsize="medium")

@@ -46,11 +46,11 @@ def rescale(ax: Axes, which: str, scale: str, **options: Any) -> None:
     getattr(ax, f"set_{which}scale")(scale, **options)
     axis = getattr(ax, f"{which}axis")
     if scale != "linear":
-        axis.get_major_locator().set_params(numticks=7)
+        axis.get_major_locator().set_params(numticks=7, subs=[1])
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(NullLocator())
     else:
-        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ class View:
     walls: list[tuple[float, str]]
 
     def apply(self, ax: Axes, which: str = "x") -> None:
-        rescale(ax, which, self.scale, **({"linthresh": self.core} if self.scale == "symlog" else {}))
+        rescale(
+            ax, which, self.scale, **({"linthresh": self.core} if self.scale == "symlog" else {})
+        )
         ax.set(**{f"{which}lim": (self.low, self.high), f"{which}label": self.name})
         for place, kind in self.walls:
             (ax.axvline if which == "x" else ax.axhline)(place, c="0.2", lw=1.5, ls=_WALLS[kind])
