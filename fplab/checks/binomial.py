@@ -20,7 +20,7 @@ def mean_deviation(n: int, share: Array) -> Array:
 def residual(k: Array, n: int, share: Array) -> Array:
     """How many standard errors k lies above n · share.
 
-    It is the signed root of the deviance, which stays near normal in bins that expect few particles.
+    It is the signed root of the deviance, which stays near normal where few particles are due.
     """
     expected = n * np.clip(share, 0, 1 - 1e-15)
     deviance = special.kl_div(k, expected) + special.kl_div(n - k, n - expected)

@@ -33,7 +33,7 @@ class Projection:
 
 @lru_cache(maxsize=2)
 def _projections(cells: Cells) -> tuple[list[Projection], list[Projection]]:
-    """Those for `ks`, after each axis is scaled to its spread, and those for `w1`, in true units."""
+    """Those for `ks`, with each axis scaled to its spread, and those for `w1`, in true units."""
     mass = cells.mass.ravel()
     if cells.dim == 1:
         line = [Projection(np.arange(len(mass)), cells.centres[0], mass.cumsum())]
@@ -76,7 +76,7 @@ def over_bins(counts: Array, masses: Array, n: int) -> dict[str, float]:
 
 @lru_cache(maxsize=2)
 def _floors(cells: Cells, n: int) -> tuple[float, float]:
-    scaled, plain = _projections(cells)
+    plain = _projections(cells)[1]
     w1 = float(np.mean([line.integral(binomial.mean_deviation(n, line.cdf)) for line in plain]))
     if cells.dim == 1:
         # Kolmogorov's mean and its first correction. The last term makes it exact for one point.

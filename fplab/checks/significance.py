@@ -8,6 +8,7 @@ test takes the squared length of the scores in a subspace of its own, which is Ï
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -69,7 +70,7 @@ def _span(nodes: Array, directions: Array) -> Subspace:
 def _bin_numbers(bins: Bins) -> tuple[Array, int]:
     """Each cell's bin, numbered so that the tree halves the axes in turn, and the bits used."""
     dim, bits = bins.cells.dim, max(len(cuts) - 2 for cuts in bins.cuts).bit_length()
-    codes = []
+    codes: list[Any] = []
     for axis, (cuts, size) in enumerate(zip(bins.cuts, bins.cells.mass.shape, strict=True)):
         number = (np.searchsorted(cuts[1:-1], np.arange(size), "right") << bits) // (len(cuts) - 1)
         codes.append(sum((number >> bit & 1) << (dim * bit + axis) for bit in range(bits)))

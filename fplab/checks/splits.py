@@ -35,6 +35,7 @@ def direction(masses: Array, integrals: Array) -> Array:
 def scores(counts: Array, masses: Array, rng: np.random.Generator) -> Array:
     (left, right), (left_mass, right_mass) = halves(counts), halves(masses)
     z, used = rng.standard_normal(len(left)), left + right > 0
-    parts = (part[used] for part in (left, right, left_mass, right_mass))
-    z[used] = binomial.normal_score(*parts, rng.random(used.sum()))
+    z[used] = binomial.normal_score(
+        left[used], right[used], left_mass[used], right_mass[used], rng.random(used.sum())
+    )
     return z

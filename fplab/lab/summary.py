@@ -20,7 +20,7 @@ def scalars(result: Any) -> dict[str, float]:
         return {"strayed": result.attrs["strayed"]} if "strayed" in result.attrs else {}
     if not isinstance(result, xr.Dataset):
         return {}
-    found = {str(name): value.item() for name, value in result.variables.items() if not value.ndim}
+    found = {str(name): value.values.item() for name, value in result.variables.items() if not value.ndim}
     for name in (name for name in _LISTED if name in result):
         for key, value in result[name].to_series().items():
             found[f"{name}.{key}"] = value.real

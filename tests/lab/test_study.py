@@ -72,7 +72,7 @@ def test_domains(study):
     line = study(sde='drift = 0\nnoise = 1\ndomain = { lower = 0, walls = "Absorbing" }')
     assert line.sde.domain == (fp.Interval(0, np.inf, "absorbing"),)
     plane = study(
-        sde='drift = ["v", 0]\nnoise = 1\nnames = ["x", "v"]\ndomain = [{ lower = 0, upper = 2 }, {}]',
+        sde='drift = ["y", 0]\nnoise = 1\ndomain = [{ lower = 0, upper = 2 }, {}]',
         start='kind = "point"\nx = [1, 1]',
     )
     assert plane.sde.domain == (fp.Interval(0, 2), fp.Interval())

@@ -44,7 +44,7 @@ def overlay(ax: Axes, results: Mapping[str, xr.Dataset]) -> View:
     shown, views = [], []
     for k, (label, found) in enumerate(results.items()):
         (seen,), (edges,) = _layout(found)
-        look = {"fill": True, "alpha": 0.5} if len(results) == 1 else {}
+        look: dict[str, Any] = {"fill": True, "alpha": 0.5} if len(results) == 1 else {}
         bars = ax.stairs(found["histogram"].values, edges, color=style.colour(k), **look)
         true = ax.stairs(found["density"].values, edges, color="k", lw=0.8, baseline=None)
         entries |= {"true density": true, label or "particles": bars}

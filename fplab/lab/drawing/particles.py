@@ -19,7 +19,7 @@ _PATHS = 40
 def picture(samples: Any) -> Picture:
     x, names, times = arguments.reals(samples, "samples", finite=False), ["x", "y"], None
     if isinstance(samples, xr.DataArray) and {"particle", "axis"} <= set(samples.dims):
-        x, names = samples.transpose(..., "particle", "axis").values, samples["axis"].values
+        x, names = samples.transpose(..., "particle", "axis").values, [*samples["axis"].values]
         times = samples["time"].values if "time" in samples.dims else None
     last = x if times is None else x[-1]
     last = last[:, None] if last.ndim == 1 else last

@@ -35,8 +35,8 @@ def colour(k: int) -> str:
 
 def legend(ax: Axes, entries: Mapping[str, Any], **options: Any) -> None:
     """A legend whose labels stay text, whatever dollar signs or underscores they hold."""
-    options = {"fontsize": "small", "frameon": False} | options
-    box = ax.legend([*entries.values()], [" "] * len(entries), **options)
+    options.setdefault("frameon", False)
+    box = ax.legend([*entries.values()], [" "] * len(entries), fontsize="small", **options)
     for text, label in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, parse_math=False)
 
