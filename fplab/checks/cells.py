@@ -5,7 +5,8 @@ sides are rounded to the cells alike, so the cells' size costs a little power an
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fplab.base import threads
 from fplab.base.arguments import Array
 from fplab.model.domain import PERIODIC
 from fplab.solver.history import Frame
+from fplab.solver.solution import Solution
 
 #: The fewest cells on an axis, in 1D and 2D. More would sharpen `ks`, and slow every comparison.
 _CELLS = (2**16, 480)
@@ -64,8 +66,18 @@ class Cells:
         return [np.pad(np.gradient(inner, axis=axis), 1) for axis in range(self.dim)]
 
 
-@lru_cache(maxsize=2)
-def cells_of(frame: Frame) -> Cells:
+_LATEST: WeakKeyDictionary[Solution, tuple[float, Cells]] = WeakKeyDictionary()
+
+
+def cells_at(truth: Solution, t: float) -> Cells:
+    """They are kept, because one sampler after another is compared at the same time."""
+    latest = _LATEST.get(truth)
+    if not latest or latest[0] != t:
+        _LATEST[truth] = latest = t, _cells(truth.frame(t))
+    return latest[1]
+
+
+def _cells(frame: Frame) -> Cells:
     axes = frame.mesh.axes
     edges = [axis.divided(max(_CELLS[len(axes) - 1], 2 * axis.n)) for axis in axes]
     widths = [np.diff(line) for line in edges]

@@ -13,7 +13,7 @@ from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.checks import binomial, distances, significance
 from fplab.checks.bins import Bins, bins_for
-from fplab.checks.cells import Cells, Tally, cells_of, tally
+from fplab.checks.cells import Cells, Tally, cells_at, tally
 from fplab.model.domain import ABSORBING, Interval
 from fplab.solver.export import provenance
 from fplab.solver.solution import Solution
@@ -47,7 +47,7 @@ def compare(
             "The order is fp.compare(samples, truth)."
         )
     x, time = _particles(samples, truth, t)
-    cells = cells_of(truth.frame(time))
+    cells = cells_at(truth, time)
     found = _findings(cells, tally(cells, x), truth, survivors)
     if truth.error.l1**2 * len(x) > 1:
         warnings.warn(

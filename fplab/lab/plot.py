@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fplab.base.errors import InputError
@@ -57,7 +58,8 @@ def plot(result: Any, ax: Axes | None = None) -> Figure:
 def png(result: Any) -> bytes:
     """The picture that `plot` draws, made without a window."""
     file = BytesIO()
-    _drawn(Figure(), _rows(result)).savefig(file, format="png", dpi=90)
+    # savefig would draw it twice.
+    FigureCanvasAgg(_drawn(Figure(dpi=90), _rows(result))).print_png(file)
     return file.getvalue()
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import fplab as fp
 from fplab.checks import binomial
-from fplab.checks.cells import cells_of, tally
+from fplab.checks.cells import cells_at, tally
 
 T = 1e-3
 BOTH = ["vp-mixture-1d", "vp-ring-2d"]
@@ -93,7 +93,7 @@ def test_mean_deviation_is_the_binomial_sum(n, share):
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.lists(st.tuples(st.floats(), st.floats()), min_size=2, max_size=12), st.integers(1, 11))
 def test_tallies_add_and_lose_no_particle(solved, rows, cut):
-    cells, x = cells_of(solved("vp-ring-2d", T)[0].frame(T)), np.array(rows)
+    cells, x = cells_at(solved("vp-ring-2d", T)[0], T), np.array(rows)
     cut = min(cut, len(x) - 1)
     whole, added = tally(cells, x), tally(cells, x[:cut]) + tally(cells, x[cut:])
     assert np.array_equal(whole.counts, added.counts)
