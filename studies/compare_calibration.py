@@ -56,7 +56,9 @@ def study(name, left, right, repeats):
     left.set_ylim(-2.5 * band, 2.5 * band)
 
     right.axhspan(0, LEVEL, color=NOISE)
-    for (label, draw), colour, marker in zip(faults(law, rng).items(), COLOURS, "os^", strict=False):
+    for (label, draw), colour, marker in zip(
+        faults(law, rng).items(), COLOURS, "os^", strict=False
+    ):
         power = [(p_values(draw, size, times=repeats // 10) < LEVEL).mean() for size in FAULTS]
         right.plot(FAULTS, power, color=colour, marker=marker, label=label)
         print(f"{name}, {label}: rejected", dict(zip(FAULTS, map(float, power), strict=True)))

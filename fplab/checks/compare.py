@@ -57,7 +57,7 @@ def compare(
         )
     made = samples.attrs if isinstance(samples, xr.DataArray) else {}
     found.attrs = made | provenance(truth) | found.attrs
-    return found.assign_coords(time=time) if np.isfinite(time) else found
+    return found if truth.stationary else found.assign_coords(time=time)
 
 
 def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
@@ -68,7 +68,7 @@ def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
             t = samples["time"].values
         if "particle" in samples.dims:
             samples = samples.transpose("particle", ...)
-    if t is None and getattr(truth, "stationary", False):
+    if t is None and truth.stationary:
         t = truth.t1
     if t is None:
         raise InputError("These points do not know their time. Give it: compare(x, truth, t=...).")

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 
 from fplab.base.errors import InputError
 from fplab.lab.drawing import comparison, decay, fields, particles
-from fplab.lab.drawing.style import Picture
+from fplab.lab.drawing.style import TITLE, Picture
 from fplab.lab.summary import is_comparison
 from fplab.solver.solution import Solution
 
-_WIDTH, _TITLE = 10.5, 0.3
+_WIDTH = 10.5
 #: Each kind of dataset, by the variable that only it has.
 _DATASETS = {
     "residual": comparison.picture,
@@ -43,7 +43,7 @@ def plot(result: Any, ax: Axes | None = None) -> Figure:
         rows = _rows(result)
         from matplotlib import pyplot
 
-        return _drawn(pyplot.figure(), rows)
+        return _drawn(pyplot.figure(layout="none"), rows)
     if not isinstance(ax, Axes):
         raise InputError(f"ax = {reprlib.repr(ax)} must be one pair of Matplotlib axes.")
     if not is_labelled(result):
@@ -59,7 +59,7 @@ def png(result: Any) -> bytes:
     """The picture that `plot` draws, made without a window."""
     file = BytesIO()
     # savefig would draw it twice.
-    FigureCanvasAgg(_drawn(Figure(dpi=90), _rows(result))).print_png(file)
+    FigureCanvasAgg(_drawn(Figure(dpi=90, layout="none"), _rows(result))).print_png(file)
     return file.getvalue()
 
 
@@ -87,6 +87,8 @@ def _picture(result: Any) -> Picture:
 
 
 def _rows(result: Any, label: str = "") -> list[tuple[str, Picture]]:
+    if isinstance(result, Solution) and result.exit_walls:
+        return [(label, _picture(result)), ("", _picture(result.exits()))]
     if not is_labelled(result):
         return [(label, _picture(result))]
     if not result:
@@ -96,13 +98,12 @@ def _rows(result: Any, label: str = "") -> list[tuple[str, Picture]]:
 
 
 def _drawn(figure: Figure, rows: list[tuple[str, Picture]]) -> Figure:
-    heights = [picture.height + _TITLE * bool(label) for label, picture in rows]
+    heights = [picture.height + TITLE * bool(label) for label, picture in rows]
     figure.set_size_inches(_WIDTH, sum(heights))
-    figure.set_layout_engine("constrained")
     grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
     for k, (label, picture) in enumerate(rows):
         part = figure.add_subfigure(grid[k])
-        picture.full(part)
         if label:
             part.suptitle(label, fontweight="bold", parse_math=False)
+        picture.full(part)
     return figure

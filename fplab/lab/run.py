@@ -9,7 +9,6 @@ import xarray as xr
 
 import fplab as fp
 from fplab.base.arguments import Progress
-from fplab.lab.exits import exits
 from fplab.lab.folder import Folder
 from fplab.lab.plot import png
 from fplab.lab.report import page
@@ -62,6 +61,13 @@ def _save(result: Solution | xr.Dataset, path: Path) -> None:
         result.to_netcdf(path, engine="h5netcdf")
 
 
+def _exits(truth: Solution) -> xr.Dataset:
+    return truth.exits().assign(
+        exit_probability=("wall", [truth.exit_probability(wall) for wall in truth.exit_walls]),
+        mean_exit_time=truth.mean_exit_time(),
+    )
+
+
 def _steps(study: Study) -> dict[str, Callable[[Progress], Any]]:
     """What a study asks for, by label, to be done in order."""
     solved: list[Solution] = []
@@ -86,7 +92,7 @@ def _steps(study: Study) -> dict[str, Callable[[Progress], Any]]:
     tol = {key: value for key, value in study.accuracy.items() if key == "tol"}
     extras: dict[str, tuple[Any, Callable[[Progress], Any]]] = {
         "simulation": (study.simulate, forwards),
-        "exit": (study.exit, lambda _: exits(solved[0])),
+        "exit": (study.exit, lambda _: _exits(solved[0])),
         "stationary": (study.stationary, lambda _: fp.stationary(study.sde, **tol)),
         "spectrum": (study.spectrum, lambda _: fp.spectrum(study.sde, study.spectrum, **tol)),
     }

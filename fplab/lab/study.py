@@ -15,7 +15,7 @@ from fplab.base import arguments
 from fplab.base.errors import InputError
 from fplab.model import starts
 from fplab.model.catalogue import CATALOGUE
-from fplab.model.domain import Interval
+from fplab.model.domain import ABSORBING, Interval
 from fplab.model.sde import SDE
 from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, ProbabilityFlow, Sampler
 
@@ -232,7 +232,9 @@ def _study(file: _File) -> Study:
         sde = _sde(file.sde)
     with _within("[start]"):
         start = _start(file.start)
-    sde.coefficients(start.dim)
+    ends = [end for axis in sde.coefficients(start.dim).domain for end in axis.ends]
+    if file.exit is not None and ABSORBING not in ends:
+        raise InputError('[exit] needs a wall to exit by: give the domain walls = "absorbing".')
     return Study(
         sde=sde,
         start=start,

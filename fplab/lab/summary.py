@@ -10,7 +10,7 @@ from fplab.solver.solution import Solution
 
 #: The columns of a table of comparisons.
 COLUMNS = (*(f"{name} (floor)" for name in DISTANCES), "p_value")
-_LISTED = ("rate", "exit_probability")
+_LISTED = ("rate", "frequency", "exit_probability")
 
 
 def scalars(result: Any) -> dict[str, float]:
@@ -20,12 +20,12 @@ def scalars(result: Any) -> dict[str, float]:
         return {"strayed": result.attrs["strayed"]} if "strayed" in result.attrs else {}
     if not isinstance(result, xr.Dataset):
         return {}
-    found = {str(name): value.values.item() for name, value in result.variables.items() if not value.ndim}
+    found = {
+        str(name): value.values.item() for name, value in result.variables.items() if not value.ndim
+    }
     for name in (name for name in _LISTED if name in result):
         for key, value in result[name].to_series().items():
-            found[f"{name}.{key}"] = value.real
-            if value.imag:
-                found[f"{name}.{key}.imag"] = value.imag
+            found[f"{name}.{key}"] = value
     return found | ({"strayed": result.attrs["strayed"]} if "strayed" in result.attrs else {})
 
 

@@ -21,7 +21,7 @@ _REACH = 5
 def picture(found: xr.Dataset) -> Picture:
     if found["density"].ndim == 1:
         return Picture(3.3, lambda f: _full_1d(f, found), lambda ax: overlay(ax, {"": found}))
-    return Picture(3.0, lambda f: _full_2d(f, found), lambda ax: _map(ax, found, "histogram"))
+    return Picture(3.3, lambda f: _full_2d(f, found), lambda ax: _map(ax, found, "histogram"))
 
 
 def _layout(found: xr.Dataset) -> tuple[list[View], list[Array]]:
@@ -59,17 +59,18 @@ def overlay(ax: Axes, results: Mapping[str, xr.Dataset]) -> View:
 
 
 def _full_1d(figure: SubFigure, found: xr.Dataset) -> None:
-    axes = figure.subplot_mosaic("hd;rd", width_ratios=[4, 1], height_ratios=[2, 1])
-    seen, strip, residual = overlay(axes["h"], {"": found}), axes["r"], found["residual"].values
-    axes["h"].set_xlabel("")
-    axes["h"].tick_params(labelbottom=False)
-    axes["h"].set_title(_caption(found), fontsize="medium")
+    grid = style.panels(figure, 2, 2, gaps=(0.9, 0.1), width_ratios=[4.5, 1], height_ratios=[2, 1])
+    top, side, strip = map(figure.add_subplot, (grid[0, 0], grid[:, 1], grid[1, 0]))
+    seen, residual = overlay(top, {"": found}), found["residual"].values
+    top.set_xlabel("")
+    top.tick_params(labelbottom=False)
+    style.title(top, _caption(found))
     strip.axhspan(-2, 2, color=style.NOISE)
     strip.stairs(residual, _layout(found)[1][0], color=style.colour(0), baseline=None)
     reach = max(_REACH, 1.1 * np.abs(residual).max())
     strip.set(ylim=(-reach, reach), ylabel="residual (s.e.)")
     seen.apply(strip)
-    _distances(axes["d"], found)
+    _distances(side, found)
 
 
 def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
@@ -80,16 +81,23 @@ def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
             "cmap": style.DENSITY_MAP,
             "norm": style.density_norm(views, found["density"].values),
         }
-    ax.set_title("true density" if name == "density" else name, fontsize="medium")
+    style.title(ax, {"density": "true density", "residual": "residual (s.e.)"}.get(name, name))
     return style.plane(ax, views, edges, found[name].values, **look)
 
 
 def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
-    axes = figure.subplots(1, 4, width_ratios=[1, 1, 1, 0.65])
-    maps = [_map(ax, found, n) for ax, n in zip(axes, ("histogram", "density", "residual"))]  # noqa: B905
-    figure.colorbar(maps[1], ax=axes[1], format="{x:g}")
-    figure.colorbar(maps[2], ax=axes[2], label="standard errors", extend="both")
-    _distances(axes[3], found)
+    # The empty columns make room for the colour bars.
+    grid = style.panels(
+        figure, 1, 6, gaps=(0.1, 0), bottom=0.8, width_ratios=[1, 1, 0.35, 1, 0.5, 0.6]
+    )
+    histogram, density, residual, side = (figure.add_subplot(grid[k]) for k in (0, 1, 3, 5))
+    _map(histogram, found, "histogram")
+    style.colour_bar(density, _map(density, found, "density"))
+    style.colour_bar(residual, _map(residual, found, "residual"), extend="both")
+    for ax in density, residual:
+        ax.set_ylabel("")
+        ax.tick_params(labelleft=False)
+    _distances(side, found)
     figure.supxlabel(_caption(found), fontsize="medium")
 
 

@@ -17,11 +17,11 @@ def exits(data: xr.Dataset) -> Picture:
         ax.set(xlabel="t", ylabel="survival", ylim=(0, 1.03))
 
     def full(figure: SubFigure) -> None:
-        left, right = figure.subplots(1, 2)
+        left, right = style.panels(figure, 1, 2).subplots()
         survival(left)
         entries = {}
         for k, wall in enumerate(data["wall"].values):
-            flux, dashes = data["exit_flux"].sel(wall=wall), ("-", "--", "-.", ":")[k]
+            flux, dashes = data["flux"].sel(wall=wall), ("-", "--", "-.", ":")[k]
             (entries[wall],) = right.plot(data["time"], flux, color=style.colour(k), ls=dashes)
         right.set(xlabel="t", ylabel="exit flux")
         style.legend(right, entries)
@@ -31,23 +31,25 @@ def exits(data: xr.Dataset) -> Picture:
 
 def spectrum(data: xr.Dataset) -> Picture:
     def rates(ax: Axes) -> None:
-        ax.plot(data["k"], data["rate"].real, "o", color=style.colour(0))
-        slowest, fastest = data["rate"].values.real[[0, -1]]
-        if fastest > 100 * slowest > 0:
-            style.rescale(ax, "y", "log")
+        values = data["rate"].values
+        ax.plot(data[data["rate"].dims[0]], values, "o", color=style.colour(0))
+        style.rescale(ax, "y", "log" if values[-1] > 100 * values[0] else "linear")
         ax.set(xlabel="k", ylabel="decay rate")
         ax.locator_params("x", integer=True)
 
     def full(figure: SubFigure) -> None:
-        flat = data["mode"].ndim == 2
-        panels = 1 if flat else min(data.sizes["k"], _MAPS)
-        first, *others = figure.subplots(
-            1, 1 + panels, width_ratios=[0.4] + [2 / (1 + panels)] * panels
-        )
+        if data["mode"].ndim == 2:
+            grid, draw = style.panels(figure, 1, 2, right=1.8, width_ratios=[1, 3]), _curves
+        else:
+            grid, draw = (
+                style.panels(figure, 1, 1 + min(data["rate"].size, _MAPS), gaps=(0.6, 0)),
+                _maps,
+            )
+        first, *others = grid.subplots()
         rates(first)
-        (_curves if flat else _maps)(others, data)
+        draw(others, data)
 
-    return Picture(3.0, full, rates)
+    return Picture(2.8, full, rates)
 
 
 def _views(data: xr.Dataset) -> list[View]:
@@ -60,15 +62,15 @@ def _views(data: xr.Dataset) -> list[View]:
     return views
 
 
-def _label(rate: complex) -> str:
-    return f"rate {rate if rate.imag else rate.real:.3g}"
+def _label(data: xr.Dataset, k: int) -> str:
+    rate, frequency = (data[name].values[k] for name in ("rate", "frequency"))
+    return f"{k + 1}: rate {rate:.3g}" + (f" {frequency:+.3g}i" if frequency else "")
 
 
 def _curves(axes: list[Axes], data: xr.Dataset) -> None:
     (seen,), (ax,), entries = _views(data), axes, {}
-    for k, mode in enumerate(data["mode"].values.real[:_CURVES]):
-        label = f"{data['k'].values[k]}: {_label(data['rate'].values[k])}"
-        (entries[label],) = ax.plot(data[seen.name], mode, color=style.colour(k))
+    for k, mode in enumerate(data["mode"].values[:_CURVES]):
+        (entries[_label(data, k)],) = ax.plot(data[seen.name], mode, color=style.colour(k))
     seen.apply(ax)
     ax.set_ylabel("mode")
     style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
@@ -77,7 +79,7 @@ def _curves(axes: list[Axes], data: xr.Dataset) -> None:
 def _maps(axes: list[Axes], data: xr.Dataset) -> None:
     views = _views(data)
     edges = [style.edges_around(data[seen.name].values) for seen in views]
-    for ax, mode, rate in zip(axes, data["mode"].values.real, data["rate"].values, strict=False):
+    for k, (ax, mode) in enumerate(zip(axes, data["mode"].values, strict=False)):
         top = np.abs(mode).max()
         style.plane(ax, views, edges, mode, cmap=style.SIGNED_MAP, vmin=-top, vmax=top)
-        ax.set_title(_label(rate), fontsize="medium")
+        style.title(ax, _label(data, k))

@@ -22,12 +22,11 @@ _ARROWS = 17
 def sampled(truth: Solution) -> xr.Dataset:
     """The fields at times that crowd towards the start, where most of the change is."""
     shares = np.linspace(0, 1, 61) ** 2 if truth.dim == 1 else np.array([0, 0.03, 0.2, 1])
-    stationary = getattr(truth, "stationary", False)
-    times = None if stationary else truth.t_min + shares * (truth.t1 - truth.t_min)
+    times = None if truth.stationary else truth.t_min + shares * (truth.t1 - truth.t_min)
     data = truth.to_xarray(times, points=(800, 160)[truth.dim - 1])
     for name, interval in zip(truth.names, truth.domain, strict=True):
         data[name].attrs |= wall_attributes(interval)
-    return data.isel(time=-1, drop=True) if stationary and "time" in data.dims else data
+    return data.isel(time=-1, drop=True) if truth.stationary else data
 
 
 def picture(data: xr.Dataset) -> Picture:
@@ -39,7 +38,7 @@ def picture(data: xr.Dataset) -> Picture:
             lambda ax: _curves(ax, data, "density"),
         )
     return Picture(
-        5.0 if data.sizes["time"] > 1 else 4.4,
+        5.6 if data.sizes["time"] > 1 else 5,
         lambda figure: _full_2d(figure, data),
         lambda ax: _arrows(ax, data, data.sizes["time"] - 1, "score"),
     )
@@ -99,9 +98,9 @@ def _curves(ax: Axes, data: xr.Dataset, name: str) -> None:
 
 def _full_1d(figure: SubFigure, data: xr.Dataset) -> None:
     if data.sizes["time"] == 1:
-        axes = figure.subplots(1, 3)
+        axes = style.panels(figure, 1, 3).subplots()
     else:
-        first, *axes = figure.subplots(2, 2).flat
+        first, *axes = style.panels(figure, 2, 2, gaps=(1.6, 0.6)).subplots().flat
         (seen,), (edges,), density = _views(data), _masses(data)[1], data["density"].values
         peaks = density[:, seen.shows(data[seen.name].values)].max(axis=1, keepdims=True, initial=0)
         relative = (density / np.where(peaks > 0, peaks, 1)).clip(max=1)
@@ -110,7 +109,7 @@ def _full_1d(figure: SubFigure, data: xr.Dataset) -> None:
         mesh = first.pcolormesh(times, edges, relative.T, rasterized=True, **look)
         seen.apply(first, "y")
         first.set_xlabel("t")
-        figure.colorbar(mesh, ax=first, label="density / its peak at t", format="{x:g}")
+        style.colour_bar(first, mesh, "density / its peak at t")
     for ax, name in zip(axes, ("density", "score", "velocity"), strict=True):
         _curves(ax, data, name)
 
@@ -120,7 +119,7 @@ def _arrows(ax: Axes, data: xr.Dataset, k: int, name: str) -> Any:
     views, density = _views(data.isel(time=[k])), data["density"].values[k]
     look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, density)}
     mesh = style.plane(ax, views, _masses(data)[1], density, **look)
-    ax.set_title(f"{name}, {_when(data, k)}", fontsize="medium")
+    style.title(ax, f"{name}, {_when(data, k)}")
     lines = [data[seen.name].values for seen in views]
     picks = [
         np.unique(np.searchsorted(line[:-1], seen.spaced(_ARROWS)))
@@ -144,7 +143,8 @@ def _arrows(ax: Axes, data: xr.Dataset, k: int, name: str) -> Any:
 
 def _full_2d(figure: SubFigure, data: xr.Dataset) -> None:
     chosen = _some_times(data, 4)
-    axes = figure.subplots(2, len(chosen)) if len(chosen) > 1 else figure.subplots(1, 2)[:, None]
+    shape = (2, len(chosen)) if len(chosen) > 1 else (1, 2)
+    axes = style.panels(figure, *shape, gaps=(0.7, 0.8), bottom=0.75).subplots().reshape(2, -1)
     for row, name in zip(axes, ("score", "velocity"), strict=True):
         for ax, k in zip(row, chosen, strict=True):
             _arrows(ax, data, k, name)

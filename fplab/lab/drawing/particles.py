@@ -28,12 +28,12 @@ def picture(samples: Any) -> Picture:
 
     def full(figure: SubFigure) -> None:
         if times is None:
-            _histogram(figure.subplots(), last, names)
+            _histogram(style.panels(figure, 1, 1).subplots(), last, names)
             return
-        left, right = figure.subplots(1, 2)
+        left, right = style.panels(figure, 1, 2).subplots()
         _paths(left, x[:, :_PATHS], times, names)
         _histogram(right, last, names)
-        right.set_title(f"t = {times[-1]:g}: {right.get_title()}", fontsize="medium")
+        style.title(right, f"t = {times[-1]:g}: {right.get_title()}")
 
     return Picture(3.6, full, lambda ax: _histogram(ax, last, names))
 
@@ -57,10 +57,10 @@ def _histogram(ax: Axes, x: Array, names: Any) -> None:
         look = {"cmap": style.DENSITY_MAP, "norm": style.density_norm(views, density)}
         mesh = style.plane(ax, views, list(edges), density, **look)
         ax.set_box_aspect(1)
-        ax.figure.colorbar(mesh, ax.inset_axes((1.04, 0, 0.05, 1)), label="density")
+        style.colour_bar(ax, mesh, "density")
     missing = {"not finite": (~finite).sum(), "out of sight": finite.sum() - int(counts.sum())}
     notes = "".join(f", {count:,} {words}" for words, count in missing.items() if count)
-    ax.set_title(f"{len(x):,} particles{notes}", fontsize="medium")
+    style.title(ax, f"{len(x):,} particles{notes}")
 
 
 def _paths(ax: Axes, x: Array, times: Array, names: Any) -> None:
@@ -68,4 +68,4 @@ def _paths(ax: Axes, x: Array, times: Array, names: Any) -> None:
     ax.plot(times if flat else x[..., 0], x[..., -1], color=style.colour(0), lw=0.6, alpha=0.6)
     ax.plot(np.full(x.shape[1], times[-1]) if flat else x[-1, :, 0], x[-1, :, -1], "k.", ms=4)
     ax.set(xlabel="t" if flat else names[0], ylabel=names[x.shape[2] - 1])
-    ax.set_title(f"{x.shape[1]} paths", fontsize="medium")
+    style.title(ax, f"{x.shape[1]} paths")

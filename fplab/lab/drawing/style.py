@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import SubFigure
+from matplotlib.gridspec import GridSpec
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from fplab.base.arguments import Array
@@ -18,6 +19,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 NOISE, DENSITY_MAP, SIGNED_MAP = "0.85", "Blues", "RdBu_r"
 #: The quantiles from which a view is chosen.
 SHARES = np.array([5e-4, 0.25, 0.5, 0.75, 1 - 5e-4])
+#: The height of a result's label, in inches.
+TITLE = 0.3
 _WALLS = {REFLECTING: "-", ABSORBING: "--", PERIODIC: ":"}
 
 
@@ -27,6 +30,37 @@ class Picture(NamedTuple):
     height: float
     full: Callable[[SubFigure], Any]
     main: Callable[[Axes], Any]
+
+
+def panels(
+    figure: SubFigure,
+    rows: int,
+    columns: int,
+    *,
+    gaps: Any = (0.9, 0.85),
+    right: float = 0.2,
+    bottom: float = 0.55,
+    **ratios: Any,
+) -> GridSpec:
+    """A grid with margins and gaps in inches. Measuring them would double the time to draw."""
+    width, height = figure.bbox.size / figure.dpi
+    left, top = 0.85, 0.3 + TITLE * bool(figure.get_suptitle())
+    wide = (width - left - right - gaps[0] * (columns - 1)) / columns
+    tall = (height - bottom - top - gaps[1] * (rows - 1)) / rows
+    sides = {"left": left / width, "right": 1 - right / width, "wspace": gaps[0] / wide}
+    sides |= {"bottom": bottom / height, "top": 1 - top / height, "hspace": gaps[1] / tall}
+    return figure.add_gridspec(rows, columns, **sides, **ratios)
+
+
+def title(ax: Axes, text: str, **options: Any) -> None:
+    ax.set_title(text, fontsize="medium", y=1, **options)
+
+
+def colour_bar(ax: Axes, mesh: Any, label: str = "", **options: Any) -> None:
+    bar = ax.figure.colorbar(
+        mesh, ax.inset_axes((1.03, 0, 0.04, 1)), label=label, format="{x:g}", **options
+    )
+    bar.ax.minorticks_off()
 
 
 def colour(k: int) -> str:
@@ -51,6 +85,7 @@ def rescale(ax: Axes, which: str, scale: str, **options: Any) -> None:
         axis.set_minor_locator(NullLocator())
     else:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        ax.ticklabel_format(axis=which, scilimits=(-2, 4))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
