@@ -14,7 +14,7 @@ class Exits(NamedTuple):
     who: Array
     #: How much of the step had passed.
     share: Array
-    #: Twice the axis, plus 1 at its upper end.
+    #: The place in `outflow.WALLS`: twice the axis, plus 1 at its upper end.
     wall: Array
 
 

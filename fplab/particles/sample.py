@@ -12,11 +12,10 @@ import xarray as xr
 from fplab.base import arguments, threads
 from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError
-from fplab.model.domain import ABSORBING
 from fplab.particles import driver, origins, results, samplers, schedules, stability
 from fplab.particles.driver import Block, Recorder
 from fplab.particles.dynamics import ReverseField
-from fplab.particles.samplers import ProbabilityFlow, Sampler
+from fplab.particles.samplers import EulerMaruyama, Sampler
 from fplab.particles.scores import GivenScore, GridScore
 from fplab.particles.steps import Corrector, Step
 from fplab.particles.walls import Walls
@@ -31,6 +30,8 @@ _STEPS, _NODES = 32, 2**20
 #: Particles have blown up this many grid widths away. A user's score may aim elsewhere, so it is
 #: given more room.
 _FAR, _FAR_IF_GIVEN = 20.0, 1000.0
+#: If walls absorb less than this share, conditioning on survival changes no law by more than it.
+_NEGLIGIBLE = 1e-5
 
 
 def sample(
@@ -52,17 +53,22 @@ def sample(
     true law at t1. With `keep`, a list of times, the result is over (time, particle, axis).
     Raises `Diverged` if the particles blow up, or if eta is too large for the narrowest mode.
 
+    If a wall absorbs, the result is X at the cutoff given survival until t1. That is not the law
+    of `truth.sample` at the cutoff, which is given survival until the cutoff only.
+
     >>> import fplab as fp
     >>> truth = fp.solve(fp.vp(), fp.Gaussian(2, std=0.5), t=1)
     >>> x = sample(truth, fp.PredictorCorrector(200, eta=1e-3), 10_000, seed=0)
     >>> x.shape, float(x.time), round(float(x.mean()), 1)
     ((10000, 1), 0.001, 2.0)
     """
-    _check(truth, sampler := samplers.checked(sampler), score)
+    _check(truth, score)
+    sampler = samplers.checked(sampler)
     n, seed = arguments.count(n, "n"), arguments.seed_of(seed)
     report = driver.reporter(progress, "sample")
     times = schedules.falling(sampler.schedule, sampler.steps, truth, cutoff)
     asked, exact = schedules.kept(keep, times)
+    absorbed = _absorbed(truth, sampler, times)
     first, origin = float(times[0]), "the true law"
     if start is None:
         points = truth.sample(n, first, origins.seed_for(seed, _PURPOSE))
@@ -81,7 +87,7 @@ def sample(
     run = _Run(truth, sampler, times, given, walls, Recorder(exact, first, points), far)
     blocks = driver.split(points, seed, _PURPOSE)
     driver.drive(blocks, run.batches(), report, threaded=score is None)
-    attrs = provenance(truth) | {
+    attrs = provenance(truth) | absorbed | {
         "sampler": repr(sampler),
         "steps": sampler.steps,
         "cutoff": float(times[-1]),
@@ -92,17 +98,28 @@ def sample(
     return results.labelled(run.recorder.values, asked, keep is not None, truth.names, seed, attrs)
 
 
-def _check(truth: Any, sampler: Sampler, score: Any) -> None:
+def _check(truth: Any, score: Any) -> None:
     if not isinstance(truth, Solution):
         raise InputError(f"truth = {reprlib.repr(truth)} must be what fp.solve returns.")
     if score is not None and not callable(score):
         raise InputError(f"score = {reprlib.repr(score)} must be a function f(x, t), or None.")
-    if isinstance(sampler, ProbabilityFlow) and any(ABSORBING in a.ends for a in truth.domain):
+
+
+def _absorbed(truth: Solution, sampler: Sampler, times: Array) -> dict[str, float]:
+    """What a result records if a wall absorbs: only the paths that survive can be reversed."""
+    if not truth.exit_walls:
+        return {}
+    first, last = float(times[0]), float(times[-1])
+    late, early = truth.mass([first, last])
+    share = max(1 - late / early, 0.0) if early > 0 else 1.0
+    if share > _NEGLIGIBLE and not isinstance(sampler, EulerMaruyama):
         raise InputError(
-            f"{sampler!r} cannot reverse a process with an absorbing wall: the flow carries mass "
-            "out through the wall, and none comes back. Use fp.EulerMaruyama or "
-            "fp.PredictorCorrector, which give the law conditioned on survival."
+            f"{sampler!r} cannot reverse this process: walls absorb {100 * share:.3g} % of the mass "
+            f"between t = {last:g} and {first:g}. Only the paths that survive until t = {first:g} "
+            "can be followed back, and a corrector or the flow would steer by the law of all paths "
+            "alive at each time. Use fp.EulerMaruyama, which reverses the survivors."
         )
+    return {"survival_until": first, "absorbed": float(share)}
 
 
 class _Leg(NamedTuple):

@@ -19,6 +19,7 @@ from fplab.particles.driver import Block, Recorder
 from fplab.particles.stability import Swing
 from fplab.particles.steps import forward
 from fplab.particles.walls import Walls
+from fplab.solver.outflow import WALLS
 from fplab.version import __version__
 
 #: Keeps a seed's streams here apart from its streams in `sample`.
@@ -77,7 +78,7 @@ def simulate(
     found = results.labelled(run.recorder.values, asked, keep is not None, names, seed, attrs)
     if exits is None:
         return found
-    labels = np.array([*(f"{name}_{end}" for name in "xy" for end in ("lower", "upper")), ""])
+    labels = np.array([*WALLS, ""])
     return found.assign_coords(
         exit_time=("particle", exits[0]), exit_wall=("particle", labels[exits[1]])
     )
