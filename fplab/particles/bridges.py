@@ -15,7 +15,7 @@ _UNLIKELY = 24.0
 def touching(
     before: Array, after: Array, variance: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Who touches the wall, and for each of them 2 (before − m)(after − m) at its lowest point m."""
+    """Who touches the wall, and for each 2 (before − m)(after − m) at its lowest point m."""
     product = 2 * before * after
     who = np.flatnonzero(product <= _UNLIKELY * variance)
     level = variance[who] * rng.standard_exponential(len(who))

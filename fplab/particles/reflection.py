@@ -49,7 +49,7 @@ def bounce(walls: list[Wall], y: Array, move: Move, z: Array) -> None:
     if not len(who):
         return
     # How far the other axis goes for each unit that a wall pushes along its own.
-    slopes = np.zeros((len(y), len(who)))
+    slopes: Array = np.zeros((len(y), len(who)))
     if len(y) == 2 and (shared := move.covariance(0, 1)[who]).any():
         slopes = np.array([np.nan_to_num(shared / move.covariance(k, k)[who]) for k in (0, 1)])
     begin, end = y[:, who], z[:, who]
@@ -61,7 +61,8 @@ def bounce(walls: list[Wall], y: Array, move: Move, z: Array) -> None:
         z[:, who], going = end, crossed.any(axis=0)
         if not going.any():
             return
-        who, begin, end, slopes, shares = (a[..., going] for a in (who, begin, end, slopes, shares))
+        who, shares = who[going], shares[:, going]
+        begin, end, slopes = begin[:, going], end[:, going], slopes[:, going]
         begin, first = begin + shares.min(axis=0) * (end - begin), shares.argmin(axis=0)
         for index, wall in enumerate(walls):
             push = np.where(first == index, 2 * (wall.position - end[wall.axis]), 0)

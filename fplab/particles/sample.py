@@ -15,7 +15,7 @@ from fplab.base.errors import InputError
 from fplab.particles import driver, origins, results, samplers, schedules, stability
 from fplab.particles.driver import Block, Recorder
 from fplab.particles.dynamics import ReverseField
-from fplab.particles.samplers import EulerMaruyama, Sampler
+from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Sampler
 from fplab.particles.scores import GivenScore, GridScore
 from fplab.particles.steps import Corrector, Step
 from fplab.particles.walls import Walls
@@ -87,14 +87,18 @@ def sample(
     run = _Run(truth, sampler, times, given, walls, Recorder(exact, first, points), far)
     blocks = driver.split(points, seed, _PURPOSE)
     driver.drive(blocks, run.batches(), report, threaded=score is None)
-    attrs = provenance(truth) | absorbed | {
-        "sampler": repr(sampler),
-        "steps": sampler.steps,
-        "cutoff": float(times[-1]),
-        "score": "grid" if score is None else getattr(score, "__name__", type(score).__name__),
-        "terminal": origin,
-        "strayed": run.strays / run.calls if score is None else np.nan,
-    }
+    attrs = (
+        provenance(truth)
+        | absorbed
+        | {
+            "sampler": repr(sampler),
+            "steps": sampler.steps,
+            "cutoff": float(times[-1]),
+            "score": "grid" if score is None else getattr(score, "__name__", type(score).__name__),
+            "terminal": origin,
+            "strayed": run.strays / run.calls if score is None else np.nan,
+        }
+    )
     return results.labelled(run.recorder.values, asked, keep is not None, truth.names, seed, attrs)
 
 
@@ -114,7 +118,7 @@ def _absorbed(truth: Solution, sampler: Sampler, times: Array) -> dict[str, floa
     share = max(1 - late / early, 0.0) if early > 0 else 1.0
     if share > _NEGLIGIBLE and not isinstance(sampler, EulerMaruyama):
         raise InputError(
-            f"{sampler!r} cannot reverse this process: walls absorb {100 * share:.3g} % of the mass "
+            f"{sampler!r} cannot reverse this SDE: walls absorb {100 * share:.3g} % of the mass "
             f"between t = {last:g} and {first:g}. Only the paths that survive until t = {first:g} "
             "can be followed back, and a corrector or the flow would steer by the law of all paths "
             "alive at each time. Use fp.EulerMaruyama, which reverses the survivors."
@@ -198,6 +202,8 @@ class _Run:
 
     def _blown_up(self, y: Array, t: float) -> Exception:
         advice = f'Take more steps than {self.sampler!r} does, or try schedule="log".'
-        return stability.blown_up(
-            y, t, advice + " Check the sign of score, too." * bool(self.given)
-        )
+        if isinstance(self.sampler, PredictorCorrector):
+            advice += " Lower eta, too, if the density has steep edges."
+        if self.given:
+            advice += " Check the sign of score."
+        return stability.blown_up(y, t, advice)

@@ -45,8 +45,8 @@ def check_corrector(step: Corrector, frame: Frame, field: ReverseField) -> None:
     if step.eta * curvature.max() >= _LIMIT:
         variance = 1 / max(curvature.max(), found[curvature * step.eta >= _LIMIT, 3].max())
         raise Diverged(
-            f"eta = {step.eta:g} makes the corrector diverge at t = {step.t:g}: the narrowest mode, "
-            f"near x = {arguments.place(centres[:, curvature.argmax()])}, has variance "
+            f"eta = {step.eta:g} makes the corrector diverge at t = {step.t:g}: the narrowest "
+            f"mode, near x = {arguments.place(centres[:, curvature.argmax()])}, has variance "
             f"{variance:.2g}, and eta must stay below twice that. Use eta <= {variance / 5:.1g}, "
             "or a function of t that shrinks with the variance."
         )

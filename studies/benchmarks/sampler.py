@@ -107,7 +107,9 @@ def main():
         (theirs, mine), gap = race([peer(CASES[name]), ours(CASES[name])])
         print(f"{name:15}{theirs:8.1f}{mine:10.1f}{theirs / mine:9.1f}x{gap:12.4f}", flush=True)
         costs.append((theirs, mine))
-    print(f"Two samples of one law differ by a KS of {0.87 * (2 / PARTICLES) ** 0.5:.4f} on average.")
+    print(
+        f"Two samples of one law differ by a KS of {0.87 * (2 / PARTICLES) ** 0.5:.4f} on average."
+    )
     draw(np.array(costs))
 
 
