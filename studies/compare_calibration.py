@@ -75,7 +75,7 @@ def study(name, left, right, repeats):
 if __name__ == "__main__":
     figure, axes = pyplot.subplots(2, 2, figsize=(10.5, 6.5), layout="constrained")
     for name, row in zip(("vp-mixture-1d", "vp-ring-2d"), axes, strict=True):
-        study(name, *row, repeats=int(sys.argv[1]) if sys.argv[1:] else 1000)
+        study(name, *row, repeats=int(sys.argv[1]) if sys.argv[1:] else 500)
     for ax in axes[0]:
         ax.legend(fontsize="small", ncols=2 if ax is axes[0, 0] else 1)
     figure.savefig(FIGURES / "compare_calibration.png", dpi=80)

@@ -43,7 +43,7 @@ def plot(result: Any, ax: Axes | None = None) -> Figure:
         rows = _rows(result)
         from matplotlib import pyplot
 
-        return _drawn(pyplot.figure(layout="none"), rows)
+        return _drawn(pyplot.figure(), rows)
     if not isinstance(ax, Axes):
         raise InputError(f"ax = {reprlib.repr(ax)} must be one pair of Matplotlib axes.")
     if not is_labelled(result):
@@ -59,7 +59,7 @@ def png(result: Any) -> bytes:
     """The picture that `plot` draws, made without a window."""
     file = BytesIO()
     # savefig would draw it twice.
-    FigureCanvasAgg(_drawn(Figure(dpi=90, layout="none"), _rows(result))).print_png(file)
+    FigureCanvasAgg(_drawn(Figure(dpi=90), _rows(result))).print_png(file)
     return file.getvalue()
 
 
@@ -99,6 +99,7 @@ def _rows(result: Any, label: str = "") -> list[tuple[str, Picture]]:
 
 def _drawn(figure: Figure, rows: list[tuple[str, Picture]]) -> Figure:
     heights = [picture.height + TITLE * bool(label) for label, picture in rows]
+    figure.set_layout_engine("none")
     figure.set_size_inches(_WIDTH, sum(heights))
     grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
     for k, (label, picture) in enumerate(rows):

@@ -109,3 +109,20 @@ def test_help_loads_no_numerical_code():
     words = [sys.executable, "-X", "importtime", "-m", "fplab", "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     assert "run" in done.stdout and "typer" in done.stderr and "numpy" not in done.stderr
+
+
+def test_exits_and_decay_rates_of_brownian_motion(run):
+    walls = 'noise = 1\ndomain = { lower = 0, upper = 8, walls = "absorbing" }'
+    text = STUDY.replace("noise = 1", walls).replace(
+        '"gaussian"\nmean = 2\nstd = 0.5', '"point"\nx = 2'
+    )
+    numbers = json.loads(run(text + "[exit]\n[spectrum]\nk = 2", "--json").stdout)
+    assert numbers["exit.mean_exit_time"] == pytest.approx(2 * 6, 1e-5)
+    assert numbers["exit.exit_probability.x_upper"] == pytest.approx(2 / 8, 1e-5)
+    assert numbers["spectrum.rate.2"] == pytest.approx((2 * np.pi / 8) ** 2 / 2, 1e-5)
+    assert run(STUDY + "[exit]").exit_code == 2
+
+
+def test_a_stationary_density(run, tmp_path):
+    assert run(STUDY.replace("drift = 0", 'drift = "-x"') + "[stationary]").exit_code == 0
+    assert fp.load(tmp_path / "out/stationary.nc").density(0) == pytest.approx(np.pi**-0.5, 1e-5)

@@ -74,7 +74,7 @@ def test_comparisons_share_one_pair_of_axes(line):
 
 @pytest.mark.parametrize(
     ("law", "scale"),
-    [(stats.norm(), "linear"), (stats.t(1.5), "symlog"), (stats.gamma(0.3), "log")],
+    [(stats.norm(), "linear"), (stats.t(1.5), "asinh"), (stats.gamma(0.3), "log")],
 )
 def test_the_scale_follows_the_tails(law, scale):
     assert drawn(law.rvs(5000, random_state=0)).axes[0].get_xscale() == scale
@@ -111,3 +111,18 @@ def test_a_report_stands_alone_and_keeps_text_as_text(line, tmp_path):
     assert "script" in dict(Page(NASTY).tags)
     (source,) = [attrs["src"] for _, attrs in page.tags if "src" in attrs]
     assert b64decode(source.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("turning", [0, 1])
+def test_a_settled_flow_is_drawn_only_if_there_is_one(turning):
+    truth = fp.stationary(fp.SDE(["-x - w*y", "w*x - y"], 1, params={"w": turning}))
+    velocity = drawn(truth).axes[1]
+    assert any(isinstance(part, Quiver) for part in velocity.collections) == bool(turning)
+
+
+def test_walls_and_survival_are_drawn():
+    truth = fp.solve(fp.SDE(0, 1, domain=fp.Interval(0, np.inf, "absorbing")), fp.Point(1), 1)
+    axes = {ax.get_ylabel(): ax for ax in drawn(truth).axes}
+    assert list(axes["density"].lines[-1].get_xdata()) == [0, 0]
+    t, survival = axes["survival"].lines[0].get_data()
+    assert np.abs(survival - (1 - 2 * stats.norm.sf(t**-0.5))).max() < 1e-5 < 1 - survival[-1]

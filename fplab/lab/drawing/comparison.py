@@ -88,7 +88,7 @@ def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
 def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
     # The empty columns make room for the colour bars.
     grid = style.panels(
-        figure, 1, 6, gaps=(0.1, 0), bottom=0.8, width_ratios=[1, 1, 0.35, 1, 0.5, 0.6]
+        figure, 1, 6, gaps=(0.1, 0), top=0.55, width_ratios=[1, 1, 0.35, 1, 0.5, 0.6]
     )
     histogram, density, residual, side = (figure.add_subplot(grid[k]) for k in (0, 1, 3, 5))
     _map(histogram, found, "histogram")
@@ -98,7 +98,7 @@ def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
         ax.set_ylabel("")
         ax.tick_params(labelleft=False)
     _distances(side, found)
-    figure.supxlabel(_caption(found), fontsize="medium")
+    style.caption(figure, _caption(found))
 
 
 def _caption(found: xr.Dataset) -> str:

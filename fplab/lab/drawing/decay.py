@@ -78,8 +78,10 @@ def _curves(axes: list[Axes], data: xr.Dataset) -> None:
 
 def _maps(axes: list[Axes], data: xr.Dataset) -> None:
     views = _views(data)
-    edges = [style.edges_around(data[seen.name].values) for seen in views]
+    nodes = [data[seen.name].values for seen in views]
     for k, (ax, mode) in enumerate(zip(axes, data["mode"].values, strict=False)):
         top = np.abs(mode).max()
-        style.plane(ax, views, edges, mode, cmap=style.SIGNED_MAP, vmin=-top, vmax=top)
+        style.plane(
+            ax, views, nodes, mode, shading="gouraud", cmap=style.SIGNED_MAP, vmin=-top, vmax=top
+        )
         style.title(ax, _label(data, k))

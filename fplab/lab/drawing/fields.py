@@ -12,6 +12,7 @@ from fplab.base.arguments import Array
 from fplab.checks.compare import wall_attributes
 from fplab.lab.drawing import style
 from fplab.lab.drawing.style import Picture, View
+from fplab.model.coefficients import stacked
 from fplab.solver.solution import Solution
 
 #: Vectors are drawn where the density is at least this share of its typical value.
@@ -26,7 +27,20 @@ def sampled(truth: Solution) -> xr.Dataset:
     data = truth.to_xarray(times, points=(800, 160)[truth.dim - 1])
     for name, interval in zip(truth.names, truth.domain, strict=True):
         data[name].attrs |= wall_attributes(interval)
-    return data.isel(time=-1, drop=True) if truth.stationary else data
+    return _settled(truth, data.isel(time=0, drop=True)) if truth.stationary else data
+
+
+def _settled(truth: Solution, data: xr.Dataset) -> xr.Dataset:
+    """Zeroes the vectors that are lost in the tolerance, so that no noise is drawn as flow."""
+    lines = [data[name].values for name in truth.names]
+    spans = np.array([seen.high - seen.low for seen in _views(data.expand_dims("time"))])
+    x, known = stacked(np.ix_(*lines)), np.isfinite(data["score"].values[..., 0])
+    terms = np.zeros(x.shape)
+    spreading = np.einsum("nii->ni", truth.sde.noise_covariance(x[known], 0))
+    terms[known] = np.abs(truth.sde.ito_drift(x[known], 0)) + spreading / spans
+    for name, size in (("score", 1 / spans), ("velocity", terms)):
+        data[name].values[np.abs(data[name].values) < min(1000 * truth.tol, 0.01) * size] = 0
+    return data
 
 
 def picture(data: xr.Dataset) -> Picture:
@@ -100,7 +114,7 @@ def _full_1d(figure: SubFigure, data: xr.Dataset) -> None:
     if data.sizes["time"] == 1:
         axes = style.panels(figure, 1, 3).subplots()
     else:
-        first, *axes = style.panels(figure, 2, 2, gaps=(1.6, 0.6)).subplots().flat
+        first, *axes = style.panels(figure, 2, 2, gaps=(1.9, 0.6)).subplots().flat
         (seen,), (edges,), density = _views(data), _masses(data)[1], data["density"].values
         peaks = density[:, seen.shows(data[seen.name].values)].max(axis=1, keepdims=True, initial=0)
         relative = (density / np.where(peaks > 0, peaks, 1)).clip(max=1)
@@ -144,8 +158,8 @@ def _arrows(ax: Axes, data: xr.Dataset, k: int, name: str) -> Any:
 def _full_2d(figure: SubFigure, data: xr.Dataset) -> None:
     chosen = _some_times(data, 4)
     shape = (2, len(chosen)) if len(chosen) > 1 else (1, 2)
-    axes = style.panels(figure, *shape, gaps=(0.7, 0.8), bottom=0.75).subplots().reshape(2, -1)
+    axes = style.panels(figure, *shape, gaps=(0.7, 0.8), top=0.55).subplots().reshape(2, -1)
     for row, name in zip(axes, ("score", "velocity"), strict=True):
         for ax, k in zip(row, chosen, strict=True):
             _arrows(ax, data, k, name)
-    figure.supxlabel("Shade: the density, relative to its peak in each panel.", fontsize="small")
+    style.caption(figure, "Shades (the density) and arrows are scaled to each panel.")

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import SubFigure
-from matplotlib.gridspec import GridSpec
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from fplab.base.arguments import Array
@@ -39,17 +38,23 @@ def panels(
     *,
     gaps: Any = (0.9, 0.85),
     right: float = 0.2,
-    bottom: float = 0.55,
+    top: float = 0.3,
     **ratios: Any,
-) -> GridSpec:
+) -> Any:
     """A grid with margins and gaps in inches. Measuring them would double the time to draw."""
-    width, height = figure.bbox.size / figure.dpi
-    left, top = 0.85, 0.3 + TITLE * bool(figure.get_suptitle())
+    width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
+    left, bottom, top = 0.85, 0.55, top + TITLE * bool(figure.get_suptitle())
     wide = (width - left - right - gaps[0] * (columns - 1)) / columns
     tall = (height - bottom - top - gaps[1] * (rows - 1)) / rows
     sides = {"left": left / width, "right": 1 - right / width, "wspace": gaps[0] / wide}
     sides |= {"bottom": bottom / height, "top": 1 - top / height, "hspace": gaps[1] / tall}
     return figure.add_gridspec(rows, columns, **sides, **ratios)
+
+
+def caption(figure: SubFigure, text: str) -> None:
+    """A line above all the panels, which need a `top` of 0.55 to leave room for it."""
+    down = (0.05 + TITLE * bool(figure.get_suptitle())) * figure.dpi / figure.bbox.height
+    figure.text(0.5, 1 - down, text, ha="center", va="top")
 
 
 def title(ax: Axes, text: str, **options: Any) -> None:
@@ -80,7 +85,7 @@ def rescale(ax: Axes, which: str, scale: str, **options: Any) -> None:
     getattr(ax, f"set_{which}scale")(scale, **options)
     axis = getattr(ax, f"{which}axis")
     if scale != "linear":
-        axis.get_major_locator().set_params(numticks=7, subs=[1])
+        axis.get_major_locator().set_params(numticks=5 if which == "x" else 6, subs=[1])
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(NullLocator())
     else:
@@ -96,13 +101,13 @@ class View:
     low: float
     high: float
     scale: str
-    #: On a symlog scale, the reach of the linear part.
+    #: On an asinh scale, the reach of the linear part.
     core: float
     walls: list[tuple[float, str]]
 
     def apply(self, ax: Axes, which: str = "x") -> None:
         rescale(
-            ax, which, self.scale, **({"linthresh": self.core} if self.scale == "symlog" else {})
+            ax, which, self.scale, **({"linear_width": self.core} if self.scale == "asinh" else {})
         )
         ax.set(**{f"{which}lim": (self.low, self.high), f"{which}label": self.name})
         for place, kind in self.walls:
@@ -110,7 +115,7 @@ class View:
 
     def spaced(self, n: int) -> Array:
         """Points that look evenly spaced."""
-        if self.scale == "symlog":
+        if self.scale == "asinh":
             ends = np.arcsinh(np.array([self.low, self.high]) / self.core)
             return self.core * np.sinh(np.linspace(ends[0], ends[1], n))
         return (np.geomspace if self.scale == "log" else np.linspace)(self.low, self.high, n)
@@ -129,8 +134,8 @@ def view(name: Any, quantiles: Array, domain: Mapping[str, Any]) -> View:
     if low > 0 and median > 10 * first and last > 15 * median:
         return View(str(name), max(low, 1e-6 * lower), 1.5 * high, "log", 0, walls)
     if last - first > 15 * (upper - lower) > 5 * abs(median):
-        core = 10 ** np.ceil(np.log10(upper - lower))
-        return View(str(name), low - abs(low) / 2, high + abs(high) / 2, "symlog", core, walls)
+        core = 10 ** np.round(np.log10(upper - lower))
+        return View(str(name), low - abs(low) / 2, high + abs(high) / 2, "asinh", core, walls)
     span = (high - low) or abs(high) or 1.0
     near = [place for place, _ in walls if low - span < place < high + span]
     low, high = min([low, *near]), max([high, *near])
