@@ -1,6 +1,7 @@
 """Study files: TOML that holds the arguments of fplab's calls, checked before any work starts."""
 
 import inspect
+import re
 import reprlib
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
@@ -112,17 +113,25 @@ def read(path: Path) -> Study:
                 content = file.read(MOST_BYTES + 1)
             if len(content) > MOST_BYTES:
                 raise InputError(f"A study file may hold {MOST_BYTES:,} bytes. Use fewer points.")
-            return _study(_validated(tomllib.loads(content.decode("utf-8-sig"))))
+            return _study(_validated(_parsed(content.decode("utf-8-sig"))))
         except OSError as error:
             raise InputError(f"{error.strerror}. Name a study file that can be read.") from None
         except UnicodeDecodeError as error:
             raise InputError(f"Byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(
-                f"This is not TOML: {error}. Formulas and kinds need quotes."
-            ) from None
-        except RecursionError:
-            raise InputError("Its lists or tables are nested too deeply.") from None
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("Its lists or tables are nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        # The line is quoted as Python would, which shows up characters that an editor hides.
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1 if number else -1]
+        raise InputError(
+            f"{line[:80]!r} is not TOML: {error}. Write key = value, with text in straight quotes."
+        ) from None
 
 
 @contextmanager

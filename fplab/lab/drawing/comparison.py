@@ -59,7 +59,7 @@ def overlay(ax: Axes, results: Mapping[str, xr.Dataset]) -> View:
 
 
 def _full_1d(figure: SubFigure, found: xr.Dataset) -> None:
-    grid = style.panels(figure, 2, 2, gaps=(0.9, 0.1), width_ratios=[4.5, 1], height_ratios=[2, 1])
+    grid = style.panels(figure, 2, 2, gaps=(0.9, 0.16), width_ratios=[4.5, 1], height_ratios=[2, 1])
     top, side, strip = map(figure.add_subplot, (grid[0, 0], grid[:, 1], grid[1, 0]))
     seen, residual = overlay(top, {"": found}), found["residual"].values
     top.set_xlabel("")

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import SubFigure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator, SymmetricalLogLocator
 
 from fplab.base.arguments import Array
 from fplab.model.domain import ABSORBING, PERIODIC, REFLECTING
@@ -43,7 +43,7 @@ def panels(
 ) -> Any:
     """A grid with margins and gaps in inches. Measuring them would double the time to draw."""
     width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
-    left, bottom, top = 0.85, 0.55, top + TITLE * bool(figure.get_suptitle())
+    left, bottom, top = 0.95, 0.55, top + TITLE * bool(figure.get_suptitle())
     wide = (width - left - right - gaps[0] * (columns - 1)) / columns
     tall = (height - bottom - top - gaps[1] * (rows - 1)) / rows
     sides = {"left": left / width, "right": 1 - right / width, "wspace": gaps[0] / wide}
@@ -84,6 +84,8 @@ def rescale(ax: Axes, which: str, scale: str, **options: Any) -> None:
     """A scale with few and plain ticks, which are most of the cost of drawing."""
     getattr(ax, f"set_{which}scale")(scale, **options)
     axis = getattr(ax, f"{which}axis")
+    if scale == "asinh":
+        axis.set_major_locator(SymmetricalLogLocator(linthresh=options["linear_width"], base=10))
     if scale != "linear":
         axis.get_major_locator().set_params(numticks=5 if which == "x" else 6, subs=[1])
         axis.set_major_formatter("{x:g}")
