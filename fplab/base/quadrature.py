@@ -95,7 +95,10 @@ def rule(f: Callable[[Array], Array], edges: Sequence[Array], rtol: float) -> Ru
         line, y, weights, values, error = _refine(evaluate, len(x), edges[1], allowed)
         first = sum(len(done[-1]) for done in rounds)
         rounds.append((line + first, y, weights * values, x, error))
-        return np.bincount(line, weights * values, len(x))
+        # The lines are summed with an uneven weight. With none, a checkerboard would look flat.
+        share_of_line = (y - edges[1][0]) / np.ptp(edges[1])
+        uneven = 1 + 0.5 * np.sin(1 + 11.3 * share_of_line**2)
+        return np.bincount(line, weights * values * uneven, len(x))
 
     _, kept, weights, _, error = _refine(across, 1, edges[0], lambda _: share * size)
     line, y, terms, x, errors = map(np.concatenate, zip(*rounds, strict=True))

@@ -19,7 +19,7 @@ from fplab.solver.stencils import REACH, end_weights
 
 #: A map is packed for the kernels as these numbers, then centre, width and strength of each cluster.
 LOWER, UPPER, LEVEL, OFFSET, CLUSTERS = range(5)
-NO_CLUSTERS, NO_CORES = np.empty((0, 3)), np.empty((0, 5))
+NO_CLUSTERS, NO_CORES = np.empty((0, 3)), np.empty((0, 6))
 #: The innermost cells of a cluster at a wall or a break form its core, in which the stencils reach
 #: across it. There the density is PLAIN; or has a KINK, and its gradient is continued from
 #: outside; or may JUMP, and is itself continued; or is SINGULAR, and not trusted.
@@ -78,7 +78,7 @@ class Axis:
     level: float = 1.0
     clusters: Array = field(default_factory=lambda: NO_CLUSTERS)
     speed: float = 0.0
-    #: Of each core: its place, half-width and kind, and the power and reach of its `swell`.
+    #: Of each core: its place, half-width, kind and strength, and the power and reach of its `swell`.
     cores: Array = field(default_factory=lambda: NO_CORES)
 
     @property
@@ -126,7 +126,7 @@ class Axis:
         """The factor by which any mass at all raises the density, towards a wall where that is
         unbounded. What is negligible there is judged without it."""
         factor: Any = 1.0
-        for place, half, _, power, reach in self.cores[self.cores[:, 3] > 0]:
+        for place, half, _, _, power, reach in self.cores[self.cores[:, 4] > 0]:
             factor = factor * (1 + reach / np.hypot(x - place, half / 16)) ** power
         return factor
 

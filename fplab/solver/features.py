@@ -1,5 +1,6 @@
 """Jumps, kinks and narrow features of the coefficients, found before a mesh can step over them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,9 +36,9 @@ class Features:
         axis, (low, high) = axes[self.axis], self._seen
         width = axis.upper - axis.lower
         covered = low <= axis.lower and axis.upper <= high and width > _SHRUNK * (high - low)
-        if covered or self.coefficients.polynomial:
-            return False
         interval = self.coefficients.domain[self.axis]
+        if covered or (self.coefficients.polynomial and not interval.periodic):
+            return False
         spare = axis.n * (1.0 if axis.uniform else 0.1)
         ends = axis.position(np.array([-spare, axis.n + spare]))
         if interval.periodic:  # one period and a little more, so that the seam is looked at too
@@ -65,15 +66,16 @@ class Features:
         values = sample(lattice(u), None)
         sizes = np.abs(values[:, ::16])
         typical = np.median(sizes, axis=1, keepdims=True) + 1e-6 * sizes.mean(axis=1, keepdims=True) + 1e-300
-        survey = Survey(sample, allowed, lattice)
-        try:
-            survey.scan(u, values)
-        except TooRough:
-            raise Unresolved(
-                f"Between {'xy'[self.axis]} = {ends[0]:.4g} and {ends[1]:.4g} the coefficients are "
-                "noisy, or jump in hundreds of places. Smooth them, or raise tol."
-            ) from None
-        return self._note(survey, axis)
+        # Hundreds of slight kinks, as in a table, need no clusters: their errors average out.
+        for keen in (1e-5, 1.0):
+            survey = Survey(sample, allowed, lattice, keen)
+            with suppress(TooRough):
+                survey.scan(u, values)
+                return self._note(survey, axis)
+        raise Unresolved(
+            f"Between {'xy'[self.axis]} = {ends[0]:.4g} and {ends[1]:.4g} the coefficients are "
+            "noisy, or jump in hundreds of places. Smooth them, or raise tol."
+        )
 
     def _note(self, survey: Survey, axis: Axis) -> bool:
         interval, known = self.coefficients.domain[self.axis], len(self.breaks)

@@ -13,6 +13,8 @@ from fplab.solver.targets import Targets
 
 #: Along an axis without diffusion, errors outlive the tail that they arose in, so they must be smaller.
 _UNDAMPED = 0.05
+#: Below this share of the lowest trusted density, roughness is mostly ripples and is ignored.
+_FAINT = 0.1
 
 
 class Profile(NamedTuple):
@@ -22,6 +24,8 @@ class Profile(NamedTuple):
     rough: Array
     #: The density over what may be left outside the grid.
     filled: Array
+    #: Whether diffusion along the axis removes ripples.
+    damped: bool
 
 
 def profiles(
@@ -32,7 +36,7 @@ def profiles(
     limits = targets.depth, targets.tol, targets.bulk, tails, targets.edge
     cores = mesh.sides[0].in_core, mesh.sides[1].in_core
     found = _profiles(mesh.padded(mesh.levelled(frames)), mesh.sizes, cores, scales, roughness(targets.order), *limits)
-    return [Profile(*part) for part in found][-mesh.dim :]
+    return [Profile(*part, side) for part, side in zip(found, damped, strict=True)][-mesh.dim :]
 
 
 @kernel
@@ -74,13 +78,14 @@ def _profiles(
                 # points nor a wider box would remove them.
                 ripple = min(noise, 0.05 * floor)
                 filled = p / max(edge * floor, 2 * ripple)
+                matters = abs(p) > _FAINT * floor
                 if not cores[0][i]:
                     rough = (abs(errors[0, j]) - 0.2 * ripple) / min(tails[1] * near, cap)
-                    across[0, k, j] = max(across[0, k, j], rough)
+                    across[0, k, j] = max(across[0, k, j], rough * matters)
                     across[1, k, j] = max(across[1, k, j], filled)
                 if not cores[1][j]:
                     rough = (abs(errors[1, j]) - 0.2 * ripple) / min(tails[0] * near, cap)
-                    down[0, k, i] = max(down[0, k, i], rough)
+                    down[0, k, i] = max(down[0, k, i], rough * matters)
                     down[1, k, i] = max(down[1, k, i], filled)
     return down, across
 

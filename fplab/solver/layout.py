@@ -13,7 +13,7 @@ from fplab.solver.budget import MOST_POINTS, OverBudget
 from fplab.solver.features import Features
 from fplab.solver.inspection import Profile
 from fplab.solver.mesh import Mesh
-from fplab.solver.needs import Need, Pin, fit
+from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit
 from fplab.solver.planning import Showing
 from fplab.solver.targets import Targets
 
@@ -24,11 +24,14 @@ _WORTH_CHANGING = 0.85
 _MOST_PINS = (200, 4)
 #: Up to this many equal cells cost less on a periodic axis than clusters, which need a seam.
 _EQUAL_ON_RING = (3000, 300)
+#: Where every point costs dearly, in a factorisation, clusters need save only this factor.
+_GAIN_IF_STIFF = 1.2
 
 
 class Layout:
     def __init__(self, coefficients: Coefficients, targets: Targets, t1: float, fixed: Mesh | None = None) -> None:
         self.coefficients, self.targets, self.t1, self.fixed = coefficients, targets, t1, fixed
+        self._stiff = False
         self._features = [Features(coefficients, k, targets.tol) for k in range(coefficients.dim)]
 
     def mesh(self, needs: list[Need], current: Mesh | None, t: float, length: float, rough: bool = False) -> Mesh:
@@ -46,7 +49,8 @@ class Layout:
                     f"At t = {t:.6g} the density needs a grid of {' × '.join(f'{a.n:,}' for a in axes)} "
                     f"points, and the limit is {MOST_POINTS:,}: it is too fine for its extent."
                 )
-            if not sum(known.look(axes, times) for known in self._features):
+            stiff, self._stiff = self._stiff, Mesh(axes).stiff
+            if not sum(known.look(axes, times) for known in self._features) and stiff == self._stiff:
                 break
         return Mesh(axes)
 
@@ -58,9 +62,9 @@ class Layout:
         if known.breaks or interval.ends != (OPEN, OPEN):
             need = self._anchored(need, k, length)
         pins = [
-            Pin(b.position, need.cell(b.position) * self._share(b.jump), JUMP if b.jump else KINK)
+            Pin(b.position, need.cell(b.position) * self._share(b.jump), JUMP if b.jump else KINK, self.targets.strength)
             for b in known.breaks
-            if need.lower < b.position < need.upper
+            if max(need.lower, interval.lower) < b.position < min(need.upper, interval.upper)
         ]
         pins = pins if len(pins) <= _MOST_PINS[len(needs) - 1] else []
         if interval.periodic and not interval.lower < need.lower < need.upper < interval.upper:
@@ -72,7 +76,7 @@ class Layout:
 
     def _share(self, jump: bool) -> float:
         targets = self.targets
-        return targets.jump_share if jump else targets.wall_share(self.coefficients.dim, False)
+        return targets.jump_share if jump else targets.wall_share(2, False)
 
     def _anchored(self, need: Need, k: int, length: float) -> Need:
         """An axis may not travel into a wall or a break; it covers that ground instead."""
@@ -85,13 +89,13 @@ class Layout:
 
     def _ring(self, need: Need, k: int, pins: list[Pin]) -> Axis:
         ends, breaks = (PERIODIC, PERIODIC), self._features[k].breaks
-        equal = fit(need, ends, equal=True)
+        equal = fit(need, ends, gain=np.inf)
         if not pins and all(b.position != need.lower for b in breaks):
             if equal.n <= _EQUAL_ON_RING[self.coefficients.dim - 1]:
                 return equal
         # The map has a kink at the seam, which a cluster on either side makes harmless.
         width = min(need.cell(need.lower), need.cell(need.upper)) * self._share(True)
-        return fit(need, ends, [*pins, Pin(need.lower, width, JUMP), Pin(need.upper, width, JUMP)])
+        return fit(need, ends, pins + [Pin(x, width, JUMP, self.targets.strength) for x in (need.lower, need.upper)])
 
     def _between_walls(self, need: Need, k: int, needs: list[Need], pins: list[Pin], t: float, rough: bool) -> Axis:
         interval, box, ends = self.coefficients.domain[k], [need.lower, need.upper], [OPEN, OPEN]
@@ -103,18 +107,17 @@ class Layout:
             cell = need.cell(position)
             reach = min(30 * cell, interval.upper - interval.lower)
             wall = walls.examine(self.coefficients, k, side, self._across(needs, 1 - k), t, reach)
-            if wall.remote or (wall.power is not None and gap > 0):
-                least = 0 if wall.remote else wall.pin(cell, self.targets, len(needs))[0]
-                gap = gap if gap > 0 else 1e-3 * np.abs(need.edges - position)[(need.edges - position) * (1 - 2 * side) > 0].min()
+            if wall.remote:  # the end stays open, and nears the wall geometrically
+                inward = 1 - 2 * side
+                known = (need.edges - position) * inward
+                gap = gap if gap > 0 else 1e-3 * known[known > 0].min()
                 gap = max(gap, 1e-12 * abs(position), 1e-140)
-                if gap > 30 * least:
-                    box[side] = position + gap * (1 - 2 * side)
-                    pins = [*pins, Pin(position, 1e-8 * gap, PLAIN, wall.swell, 3 * cell)]
-                    continue
-            elif gap > 0:
+                box[side], pins = position + gap * inward, [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)]
+                continue
+            if gap > (0 if wall.power is None else cell):
                 continue
             box[side], ends[side] = position, wall.kind
-            pin = Pin(position, *wall.pin(cell, self.targets, len(needs)), wall.swell, 3 * cell)
+            pin = wall.pin(cell, self.targets, len(needs))
             # What a rough start loses in its first instants is only counted right in small cells.
             if wall.mirrors and not (rough and wall.kind == ABSORBING):
                 spare.append(pin)
@@ -122,7 +125,8 @@ class Layout:
                 pins = [*pins, pin]
         if box != [need.lower, need.upper]:
             need = replace(need, lower=box[0], upper=box[1])
-        axis = fit(need, (ends[0], ends[1]), pins, equal=bool(spare) and not pins)
+        gain = np.inf if spare else _GAIN_IF_STIFF if self._stiff else WORTH_CLUSTERING
+        axis = fit(need, (ends[0], ends[1]), pins, gain)
         if spare and (pins or axis.n > _EQUAL_ON_RING[len(needs) - 1]):  # clusters spoil a mirror
             return fit(need, (ends[0], ends[1]), pins + spare)
         return axis
@@ -137,7 +141,7 @@ class Layout:
 
     def showings(self, mesh: Mesh, profiles: list[Profile]) -> list[Showing]:
         if self.fixed:  # there is nothing to adapt, and so nothing to find fault with
-            profiles = [Profile(0 * rough, 0 * filled) for rough, filled in profiles]
+            profiles = [Profile(0 * rough, 0 * filled, True) for rough, filled, _ in profiles]
         order = self.targets.order
         return [Showing(axis, profile, order) for axis, profile in zip(mesh.axes, profiles, strict=True)]
 

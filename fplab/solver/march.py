@@ -22,7 +22,7 @@ from fplab.solver.targets import Targets
 from fplab.solver.window import Window, open_window
 
 #: Terms of the series in time, in 1D and 2D. More allow longer slabs, which saves planning in 1D
-#: but keeps a fine mesh for longer in 2D.
+#: and factorisations in 2D, but keeps a fine mesh for longer.
 TERMS = (21, 16)
 _TRIES = 24
 #: The march ends when absorption has left this much of the mass.
@@ -110,12 +110,12 @@ def _slab(
     length: float,
     rough: bool,
 ) -> tuple[Mesh, _Trial]:
-    t1 = job.span[1]
+    t1, before = job.span[1], None
     for _ in range(_TRIES):
         mesh = job.layout.mesh(needs, mesh, t, length, rough)
         end = t1 if length >= (t1 - t) * (1 - 1e-9) else t + length
         window, values = open_window(job.coefficients, mesh, t, end, job.span, job.targets.coefficients)
-        course = stepper.evolve(mesh, window, values, source(mesh), TERMS[mesh.dim - 1], rough)
+        course = stepper.evolve(mesh, window, values, source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff], rough)
         trial = _judge(job, mesh, window, course)
         if not (trial.sound or rough) and trial.haste <= SLACK:
             trial = _cut_short(job, mesh, trial)
@@ -123,6 +123,10 @@ def _slab(
             return mesh, trial
         if trial.haste > SLACK:
             length = max(0.85 * trial.ideal, 0.2 * window.length)
+            if before and before.window.length > window.length:  # a layer may be forming at a wall
+                power = np.log(before.haste / trial.haste) / np.log(before.window.length / window.length)
+                length = min(length, window.length * max(trial.haste ** (-1 / max(power, 0.3)), 1e-3))
+            before = trial
         # A much shorter slab may well get by on the same mesh.
         if not trial.sound and (length > 0.5 * window.length or not trial.began_well):
             needs = [showing.again(need) for showing, need in zip(trial.showings, needs, strict=True)]

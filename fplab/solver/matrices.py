@@ -18,7 +18,7 @@ class Split(NamedTuple):
     """dq/dt = outer @ Σ_r weight_r inner_r @ q, where `outer` may be None for the identity.
 
     In 1D `inner` gives the fluxes through the faces. Implicit steps then solve for those, and
-    conserve mass to rounding however small the cells are.
+    conserve mass to rounding, however small the cells are.
     """
 
     inner: list[Any]
@@ -26,15 +26,6 @@ class Split(NamedTuple):
 
     def spread(self, y: Array) -> Array:
         return y if self.outer is None else self.outer @ y
-
-    def circling(self, rates: Array, q: Array) -> Any:
-        """On a ring, the flux that only goes round. Left in, it would swamp the rest over time."""
-        return rates[q.argmin()] if self.outer is not None and len(rates) == len(q) else 0.0
-
-    def rate(self, q: Array) -> Array:
-        """The unknowns' rate of change under an operator of rank one."""
-        rates = self.inner[0] @ q
-        return rates - self.circling(rates, q)
 
     def square(self) -> list[Any]:
         """What acts on the unknowns."""
@@ -45,7 +36,7 @@ class Split(NamedTuple):
 def _faces(axis: Axis, weights: tuple[float, ...], parity: int, sign: int) -> Any:
     """From cells to faces, so that the difference between faces is the central stencil."""
     n, half = axis.n, np.array(weights)
-    faces = n + (axis.ends[0] != PERIODIC)
+    faces = n + 1
     cells = np.concatenate([axis.ghosts[0, :REACH], np.arange(n), axis.ghosts[0, REACH:]])
     signs = np.concatenate([axis.ghosts[sign, :REACH], np.ones(n), axis.ghosts[sign, REACH:]])
     padded = np.arange(faces)[:, None] + np.arange(2 * REACH)
@@ -58,9 +49,9 @@ def _faces(axis: Axis, weights: tuple[float, ...], parity: int, sign: int) -> An
 
 
 def _difference(axis: Axis) -> Any:
-    n, faces = axis.n, axis.n + (axis.ends[0] != PERIODIC)
-    columns = (np.arange(n)[:, None] + [0, 1]) % faces
-    return sparse.csr_array((np.tile([-1.0, 1.0], n), columns.ravel(), 2 * np.arange(n + 1)), shape=(n, faces))
+    n = axis.n
+    columns = np.arange(n)[:, None] + np.arange(2)
+    return sparse.csr_array((np.tile([-1.0, 1.0], n), columns.ravel(), 2 * np.arange(n + 1)), shape=(n, n + 1))
 
 
 def _scaled(matrix: Any, columns: Array) -> Any:
@@ -79,9 +70,9 @@ def split(op: Operator, mesh: Mesh) -> Split:
     if mesh.dim == 1:
         (axis,) = mesh.axes
         inner, outer = fluxes(op, axis), _difference(axis)
-        # Next to a singular wall that absorbs, the masses would be lost in the flux's rounding.
+        # On a ring, and next to a singular wall that absorbs, a steady flux would swamp the masses.
         singular = axis.cores[axis.cores[:, 2] == SINGULAR, 0]
-        if any(end == ABSORBING and x in singular for end, x in zip(axis.ends, (axis.lower, axis.upper), strict=True)):
+        if PERIODIC in axis.ends or any(end == ABSORBING and x in singular for end, x in zip(axis.ends, (axis.lower, axis.upper), strict=True)):
             return Split([outer @ part for part in inner], None)
         return Split(inner, outer)
     first, second = face_weights(op.first), face_weights(op.second[1:])

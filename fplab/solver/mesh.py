@@ -116,6 +116,13 @@ class Mesh:
     def in_core(self) -> Array:
         return self.sides[0].in_core[:, None] | self.sides[1].in_core
 
+    @cached_property
+    def stiff(self) -> bool:
+        """Whether it is 2D with cores so fine that it will need a factorisation."""
+        return self.dim == 2 and any(
+            a.cores[:, 1].min(initial=np.inf) < 1e-3 * (a.upper - a.lower) for a in self.axes
+        )
+
     @property
     def closed(self) -> bool:
         """Whether no mass leaves, other than the negligible amount at an open end."""

@@ -29,7 +29,7 @@ class Motion:
         k = int(np.clip(np.searchsorted(self.lengths, length), 1, len(self.lengths) - 1))
         share = np.log(length / self.lengths[k - 1]) / np.log(self.lengths[k] / self.lengths[k - 1])
         drifted, diffused = (
-            np.maximum(d[k - 1], 1e-3 * d[k]) ** (1 - share) * d[k] ** share
+            d[k] * np.maximum(d[k - 1] / np.maximum(d[k], 1e-300), 1e-3) ** (1 - share)
             for d in (self.drifted, self.diffused)
         )
         return drifted, diffused

@@ -9,16 +9,17 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
+from fplab.model.domain import PERIODIC
 from fplab.solver.axis import NO_CLUSTERS, NO_CORES, Axis
 
 FEWEST_CELLS = 16
-#: Cells to each factor e in the distance from a pin. Fewer make the map itself too rough.
-PIN_STRENGTH = 3.6
-#: A core in widths of its pin: the cells whose stencils cross it, on the shadow's mesh too.
-_CORE = 2 * sinh(10 / PIN_STRENGTH)
+#: A core holds this many cells on each side: all whose stencils cross it, on the shadow's mesh too.
+_CORE = 12.5
 _MOST_CLUSTERS = 40
 #: Equal cells are quicker to search and to step, so clusters have to save this factor.
-_WORTH_CLUSTERING = 1.6
+WORTH_CLUSTERING = 1.9
+#: On cells of changing size a density looks rougher, and needs this many more.
+_UNEVEN = 1.08
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,25 @@ class Pin(NamedTuple):
     position: float
     width: float
     kind: int
+    #: Cells to each factor e in the distance.
+    strength: float
     power: float = 0.0
     reach: float = 0.0
 
 
-def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), equal: bool = False) -> Axis:
-    """The axis with about the fewest cells that meets the need, or the one with `equal` cells."""
+def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), gain: float = WORTH_CLUSTERING) -> Axis:
+    """The axis with about the fewest cells that meets the need. Without pins, its cells are equal
+    unless clusters save the factor `gain`."""
     pinned, cores = NO_CLUSTERS, NO_CORES
     if pins:
-        pinned = np.array([(pin.position, pin.width, PIN_STRENGTH) for pin in pins])
-        cores = np.array([(p.position, _CORE * p.width, *p[2:]) for p in pins])
-    most = 0 if equal else _MOST_CLUSTERS
-    cells, level, clusters = _fit(need.edges, need.density, float(need.lower), float(need.upper), pinned, most)
+        pinned = np.array([(pin.position, pin.width, pin.strength) for pin in pins])
+        cores = np.array([(p.position, sinh(_CORE / p.strength) * p.width, *p[2:]) for p in pins])
+    cells, level, clusters = _fit(need.edges, need.density, float(need.lower), float(need.upper), pinned, 1.0 if pins else gain)
+    if pins and ends[0] == PERIODIC:  # the last two pins are one, seen from either side of the seam
+        seam = clusters[len(pins) - 2 : len(pins)]
+        cells += np.ptp(seam[:, 2]) * asinh((need.upper - need.lower) / seam[0, 1])
+        seam[:, 2] = seam[:, 2].max()
+    cells *= _UNEVEN if len(clusters) > len(pins) else 1
     n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)
     return Axis(float(need.lower), float(need.upper), n, ends, level, clusters, need.speed, cores)
 
@@ -97,10 +105,10 @@ def _radius(cluster: Array, edges: Array, i: int) -> float:
 
 @kernel
 def _fit(
-    edges: Array, wanted: Array, lower: float, upper: float, pinned: Array, most: int
+    edges: Array, wanted: Array, lower: float, upper: float, pinned: Array, gain: float
 ) -> tuple[float, float, Array]:
     """Greedily cover the greatest shortfall with a cluster, and the rest with equal cells."""
-    clusters, count, spent = np.zeros((len(pinned) + most + 1, 3)), len(pinned), 0.0
+    clusters, count, spent = np.zeros((len(pinned) + _MOST_CLUSTERS + 1, 3)), len(pinned), 0.0
     short = wanted.copy()
     for i in range(len(short)):
         if edges[i + 1] <= lower or edges[i] >= upper:
@@ -112,14 +120,14 @@ def _fit(
         for i in range(len(short)):
             short[i] -= clusters[k, 2] / _radius(clusters[k], edges, i)
     best, cheapest = (0.0, 0.0, clusters[:0].copy()), np.inf
-    for step in range(most + 1):
+    for step in range(_MOST_CLUSTERS + 1):
         worst = short.argmax()
         level = max(short[worst], 4 / (upper - lower))
         cells = spent + level * (upper - lower)
-        penalty = 1.02**count * (_WORTH_CLUSTERING if step and not len(pinned) else 1.0)
+        penalty = 1.02**count * (gain if step else 1.0)
         if cells * penalty < cheapest:
             best, cheapest = (cells, level, clusters[:count].copy()), cells * penalty
-        if short[worst] < level or spent * penalty > cheapest:
+        if short[worst] < level or spent * gain > cheapest or gain > 1e9:
             break
         first = last = worst
         while first > 0 and short[first - 1] > short[worst] / 2:

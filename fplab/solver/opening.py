@@ -310,7 +310,7 @@ def _of_degenerate_point(setting: _Setting, x: Array) -> Opening | None:
     xx, yy, xy = coefficients.sampled([*x[:, None]], t0 + whole / 2)[2:, 0]
     if xy**2 < (1 - 1e-6) * xx * yy:
         return None
-    length = 1e-2 * whole
+    length = 0.05 * whole
     for _ in range(40):
         mean, cov, bend = linearised(coefficients, x, t0, length)
         if not cov[0, 1] ** 2 < (1 - 1e-4) * cov[0, 0] * cov[1, 1] and bend < 0.1:

@@ -192,12 +192,13 @@ def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> No
 
 
 @kernel
-def spectrum(op: Operator, weights: Array) -> Array:
+def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     """Bounds from the coefficients frozen in each cell: on the eigenvalues' real and imaginary
-    parts, on the damping down and across, and on the imaginary part without the map's drift."""
+    parts, on the damping down and across, on the imaginary part without the map's drift, and on the
+    square of that over the distance from a point `margin` to the right of zero."""
     _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
-    local, largest = np.zeros((7, width)), np.zeros((5, width))
+    local, largest = np.zeros((7, width)), np.zeros((6, width))
     for i in range(rows):
         for term in range(7):
             fields = op.terms[term] if term < 5 else op.drift[term - 5]
@@ -212,8 +213,11 @@ def spectrum(op: Operator, weights: Array) -> Array:
             largest[1, j] = max(largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j])))
             largest[2, j], largest[3, j] = max(largest[2, j], down), max(largest[3, j], across)
             largest[4, j] = max(largest[4, j], odd * (abs(local[5, j]) + abs(local[6, j])))
-    bounds = np.zeros(5)
-    for k in range(5):
+            steep = (odd * local[5, j]) ** 2 / (margin + odd * odd * local[W_DOWN, j])
+            steep += (odd * local[6, j]) ** 2 / (margin + odd * odd * local[W_ACROSS, j])
+            largest[5, j] = max(largest[5, j], steep)
+    bounds = np.zeros(6)
+    for k in range(6):
         for j in range(width):
             bounds[k] = max(bounds[k], largest[k, j])
     return bounds

@@ -7,14 +7,16 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.model.domain import OPEN
-from fplab.solver.axis import LEVEL, Axis
+from fplab.solver.axis import Axis
 from fplab.solver.inspection import Profile
-from fplab.solver.needs import PIN_STRENGTH, Need
+from fplab.solver.needs import Need
 
 #: A slab is planned to meet each target, and kept if it misses by no more than this factor.
 SLACK = 4.0
 #: Cells beyond the density's predicted reach. More cost points, and fewer cost rejected slabs.
 _SPARE_CELLS = 1.0
+#: An end moves by at most this many times the axis' length at once.
+_MOST_GROWTH = 2.0
 #: The cells by which such a tail advanced in the two halves of the time.
 _WARMED = (11.0, 8.5)
 
@@ -37,14 +39,14 @@ def _occupied(filled: Array) -> Array:
 
 
 @kernel
-def _wanted(rough: Array, cells: Array, order: int, safety: float) -> Array:
+def _wanted(rough: Array, cells: Array, order: float, coarsening: float, safety: float) -> Array:
     """The cells per unit length that would bring the local error to what is allowed."""
     out = np.empty(len(rough))
     for i in range(len(rough)):
         worst = 0.0
         for j in range(max(i - 3, 0), min(i + 4, len(rough))):
             worst = max(worst, rough[j])
-        out[i] = cells[i] * safety * min(max(worst ** (1 / order), 0.2), 3.0)
+        out[i] = cells[i] * safety * min(max(worst ** (1 / (order if worst > 1 else coarsening)), 0.2), 3.0)
     return out
 
 
@@ -63,7 +65,9 @@ class Showing:
     """How one axis fared in some frames of a slab: as a rule its start, its middle and its end."""
 
     def __init__(self, axis: Axis, profile: Profile, order: int) -> None:
-        self.axis, self.order, (self.rough, self.filled) = axis, order, profile
+        self.axis, self.order, (self.rough, self.filled, damped) = axis, order, profile
+        # Without damping it is the tails that bind, and they worsen faster than the order says.
+        self._coarsening = order * (1.0 if damped else 1.3)
         opened = axis.ends[0] == OPEN, axis.ends[1] == OPEN
         if len(axis.cores):
             self.rough[:, axis.in_core] = 0
@@ -72,18 +76,25 @@ class Showing:
 
     def _density(self, rough: Array, safety: float) -> Array:
         axis = self.axis
-        density = _wanted(rough, axis.metric[0], self.order, safety)
+        density = _wanted(rough, axis.metric[0], float(self.order), self._coarsening, safety)
         if len(axis.cores):  # what the pins supply anyway is no need, or it would outlive them
             pins = axis.clusters[: len(axis.cores)]
-            supplied = (PIN_STRENGTH / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])).sum(axis=1)
+            supplied = (axis.cores[:, 3] / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])).sum(axis=1)
             density[(density < supplied) | axis.in_core] = 0
         return density
+
+    def _box(self, low: float, high: float) -> list[float]:
+        """From ξ to x. Far outside a clustered axis its cells are vast, so growth is limited."""
+        axis = self.axis
+        lower, upper = axis.position(np.array([low, high])).tolist()
+        most = _MOST_GROWTH * (axis.upper - axis.lower)
+        return [max(lower, axis.lower - most), min(upper, axis.upper + most)]
 
     def again(self, tried: Need) -> Need:
         """The need for another try at the same slab."""
         axis, (roughest, *edges) = self.axis, self.worst.max(axis=0).tolist()
-        extra, rough = max(6.0, 0.15 * axis.n), self.rough.max(axis=0)
-        wider = axis.position(np.array([-0.5 - extra, axis.n - 0.5 + extra])).tolist()
+        extra, rough = min(max(6.0, 0.12 * axis.n), 24), self.rough.max(axis=0)
+        wider = self._box(-0.5 - extra, axis.n - 0.5 + extra)
         lower = wider[0] if edges[0] > SLACK else axis.lower
         upper = wider[1] if edges[1] > SLACK else axis.upper
         if max(edges) > SLACK:  # a spill sheds ripples, which are no reason to refine
@@ -102,17 +113,18 @@ class Showing:
             down = up = _WARMED
         speed = self._speed(down, up, last, left)
         if speed != axis.speed:
-            slip = (speed - axis.speed) * last / 2 * axis.packed[LEVEL]
+            slip = (speed - axis.speed) * last / 2 * axis.metric[0, axis.n // 2]
             down, up = (down[0] + slip, down[1] + slip), (up[0] - slip, up[1] - slip)
         low -= _growth(*down, stretch) + _SPARE_CELLS
         high += _growth(*up, stretch) + _SPARE_CELLS
         # A density that sharpened will go on doing so.
-        before, after = max(self.worst[1, 0], 1e-3), max(self.worst[2, 0], 1e-3)
-        trend = min(max(after / before, 1.0) ** (min(2 * stretch, 3) / self.order), 1.5)
+        first, before, after = np.maximum(self.worst[:, 0], 0.02).tolist()
+        sharpening = max(after / before, 1.0) if after > first else 1.0
+        trend = min(sharpening ** (min(2 * stretch, 3) / self.order), 1.4)
         density = self._density(self.rough[-1], trend)
         inside = (low > -1.5 or axis.ends[0] != OPEN) and (high < axis.n + 0.5 or axis.ends[1] != OPEN)
         serves = inside and after * trend**self.order < 2
-        lower, upper = axis.position(np.array([low, high])).tolist()
+        lower, upper = self._box(low, high)
         moved = axis.speed * last
         kept = axis if serves and not (speed or moved) else None
         return Need(lower + moved, upper + moved, axis.faces + moved, density, speed, kept)
@@ -132,7 +144,7 @@ class Showing:
         extra = np.clip(np.log(np.maximum(self.worst[0, 1:], 1)) / 60, 0.04, 0.4) * axis.n / (1 + ripples)
         low = -0.5 - extra[0] if self.worst[0, 1] > 1 else low - 2
         high = axis.n - 0.5 + extra[1] if self.worst[0, 2] > 1 else high + 2
-        lower, upper = axis.position(np.array([low, high])).tolist()
+        lower, upper = self._box(low, high)
         return Need(min(lower, held.min()), max(upper, held.max()), axis.faces, density)
 
     def _speed(
@@ -140,15 +152,15 @@ class Showing:
     ) -> float:
         """The axis travels while the density drifts much faster than it spreads, and far."""
         axis = self.axis
-        if not axis.uniform or axis.ends != (OPEN, OPEN):
+        if len(axis.cores) or axis.ends != (OPEN, OPEN):
             return 0.0
+        per_length = float(axis.metric[0, axis.n // 2])
         shift = (3 * (up[1] - down[1]) - (up[0] - down[0])) / 2
-        cells = shift + axis.speed * last * axis.packed[LEVEL]
+        cells = shift + axis.speed * last * per_length
         spread = abs(sum(up) + sum(down)) / 2
-        worthwhile = abs(cells) > max(3 * spread, 2) and (
-            axis.speed or abs(cells) * left > 100 * last
-        )
-        return cells / last / axis.packed[LEVEL] if worthwhile else 0.0
+        sets_off = abs(cells) > 3 * spread and abs(cells) * left > 150 * last
+        worthwhile = abs(cells) > 2 and (axis.speed or sets_off)
+        return cells / last / per_length if worthwhile else 0.0
 
 
 @kernel

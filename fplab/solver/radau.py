@@ -53,7 +53,7 @@ def advance_steady(matrices: Split, mesh: Mesh, times: Array, q: Array) -> Array
         key = round(h / times[-1], 12)  # the nodes are symmetric, so each length comes twice
         if key and key not in solvers:
             solvers[key] = factor(one, rule.poles / h)
-        rate = matrices.rate(frames[-1])
+        rate = matrices.inner[0] @ frames[-1]
         change = (residues @ solvers[key](np.array([rate] * len(residues)))).real if key else 0 * rate
         frames.append(frames[-1] + matrices.spread(change))
     return np.reshape(frames, (len(times), *q.shape))
@@ -82,11 +82,8 @@ def advance(
         stages = series.basis(begin + (end - begin) * rule.times, len(weights)) @ weights
         solve, limit = factor(stages[-2], rule.poles / h), allowed(q)
         y, moved, before = 0.0 * (matrices.inner[0] @ np.zeros((len(q), STAGES))), q[:, None], np.inf
-        circling = None
         for _ in range(_ITERATIONS):
             rates = sum((part @ moved) * w for part, w in zip(matrices.inner, stages.T, strict=True))
-            circling = matrices.circling(rates, q) if circling is None else circling
-            rates = rates - circling
             y += (rule.right @ solve(rule.left @ (rates - y @ rule.inverse.T / h).T)).real.T
             older, moved = moved, q[:, None] + matrices.spread(y)
             change = np.max(np.abs(moved[:, -1] - older[:, -1]) / limit)

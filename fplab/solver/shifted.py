@@ -123,4 +123,4 @@ def resolvent(split: Split, mesh: Mesh, shift: float) -> Callable[[Array], Array
     """(1 − L/shift)⁻¹ on flat cell masses. It solves for the change, so that the factors' own
     error fades as the density settles."""
     solve = factoriser(split.square(), mesh)(np.ones(1), np.array([shift]))
-    return lambda q: q + split.spread(solve(split.rate(q)[None])[0])
+    return lambda q: q + split.spread(solve((split.inner[0] @ q)[None])[0])

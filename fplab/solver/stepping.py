@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.model.domain import PERIODIC
 from fplab.solver import explicit, exponential, outflow, series
 from fplab.solver.budget import PER_POINT, Budget
 from fplab.solver.history import tally
@@ -55,7 +56,7 @@ class Stepper:
         op = operator(mesh, values, stencil(self.targets.order))
         if not rough:
             return self._course(mesh, op, window, p, count, 1.0)
-        parts, stiffness = 1, spectrum(op, window.weights[0])[0] * window.length
+        parts, stiffness = 1, spectrum(op, window.weights[0], 1.0)[0] * window.length
         if not mesh.closed:  # the flux begins with a spike, which only short parts can sum
             parts += int(np.log(max(stiffness, 1)) / np.log(6))
         cuts, total = np.r_[0, 6.0 ** np.arange(1 - parts, 1)], np.zeros(len(outflow.WALLS) + 1)
@@ -75,7 +76,7 @@ class Stepper:
         if rank == 1:
             times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
             if times[-1] > 0 and (terms == 1 or (times[1:] >= times[:-1]).all()):
-                bounds = spectrum(op, np.ones(1)) * times[-1]
+                bounds = spectrum(op, np.ones(1), targets.overshoot / times[-1]) * times[-1]
                 frames = self._rescaled(mesh, op, window, times, bounds, q, floor, care)
         if frames is None:
             frames, bounds = self._general(mesh, op, window, count, q, floor, care)
@@ -90,7 +91,9 @@ class Stepper:
         real, tau = bounds[0], times[-1]
         spend = partial(self.budget.spend, t=window.t0)
         # On a clustered mesh most of the drift belongs to the map, and leaves the spectrum real.
-        for imaginary in dict.fromkeys((min(bounds[4], bounds[1]), bounds[1])):
+        # The ellipse must also be tall enough near zero, for waves that hardly decay.
+        tall = sqrt(bounds[5] * (real / 2 + 1) / 2)
+        for imaginary in dict.fromkeys(max(b, tall) for b in (min(bounds[4], bounds[1]), bounds[1])):
             terms = 1.2 * imaginary + 5.5 * sqrt(real) + 20
             seconds = terms * mesh.size * PER_POINT
             if seconds > _CHEAP:
@@ -117,11 +120,11 @@ class Stepper:
             if (seconds := 1e-3 + 3 * len(times) * (factor + solve)) > rival:
                 return None
             spend(seconds)
-            return radau.advance_steady(matrices.split(op, mesh), mesh, times, q)
+            return _conserved(mesh, radau.advance_steady(matrices.split(op, mesh), mesh, times, q))
         kept = self._kept
         if kept and not (_OLD_POLE[0] < kept[1] / tau < _OLD_POLE[1] and _same(kept[0], op)):
             kept = self._kept = None
-        if (0 if kept else factor) + 50 * solve > rival:
+        if (0 if kept else factor) + 32 * solve > rival:
             return None
         if not kept:
             spend(factor)
@@ -131,16 +134,14 @@ class Stepper:
         error = self.targets.depth * self.targets.tail * 30 * sqrt(care)
         frames, solves = krylov.advance(kept[2], kept[1], times, q, scale, max(error, 1e-13))
         spend(solves * solve)
-        if mesh.closed:  # the solves lose mass in their rounding, in proportion to the slab's length
-            frames *= (q.sum() / frames.sum(axis=(1, 2)))[:, None, None]
-        return frames
+        return _conserved(mesh, frames)
 
     def _general(
         self, mesh: Mesh, op: Operator, window: Window, count: int, q: Array, floor: Array, care: float
     ) -> tuple[Array, Array]:
         shares, spend = series.nodes(count)[0], partial(self.budget.spend, t=window.t0)
         weights = series.basis(shares, len(window.weights)) @ window.weights
-        each = np.array([spectrum(op, w) for w in weights]) * window.length
+        each = np.array([spectrum(op, w, 1.0) for w in weights]) * window.length
         radii, bounds = np.hypot(each[:, 0], each[:, 1]), each.mean(axis=0)
         reach = np.maximum(radii[1:], radii[:-1]) * np.diff(shares)
         # At the stability limit the finest ripples barely decay, and a rough start is all ripples.
@@ -154,9 +155,18 @@ class Stepper:
                 least = np.where(mesh.in_core.ravel(), np.maximum(least, relative * q.max()), least)
                 allowed = lambda q: relative * np.abs(q) + least  # noqa: E731
                 split = matrices.split(op, mesh)
-                return radau.advance(split, mesh, window.weights, window.length, shares, q, allowed, spend), bounds
+                frames = radau.advance(split, mesh, window.weights, window.length, shares, q, allowed, spend)
+                return _conserved(mesh, frames), bounds
         spend(seconds)
         return explicit.advance(op, window.weights, window.length, shares, steps.astype(np.intp), q), bounds
+
+
+def _conserved(mesh: Mesh, frames: Array) -> Array:
+    """Implicit solves for the masses lose some in their rounding, in proportion to the time."""
+    if mesh.closed and (mesh.dim == 2 or mesh.axes[0].ends[0] == PERIODIC):
+        masses = frames.sum(axis=(1, 2), keepdims=True)
+        frames *= masses[0] / masses
+    return frames
 
 
 def _same(one: Operator, other: Operator) -> bool:

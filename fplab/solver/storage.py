@@ -116,7 +116,7 @@ def _history(layout: dict[str, Any], numbers: Array) -> History:
 
 
 def _axis(fields: dict[str, Any]) -> Axis:
-    tables = {name: np.array(fields[name], float).reshape(-1, n) for name, n in (("clusters", 3), ("cores", 5))}
+    tables = {name: np.array(fields[name], float).reshape(-1, n) for name, n in (("clusters", 3), ("cores", 6))}
     return Axis(**fields | tables | {"ends": tuple(fields["ends"])})
 
 

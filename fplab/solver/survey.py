@@ -37,6 +37,8 @@ class Survey:
     sample: Callable[[Array, Any], Array]
     allowed: Callable[[Array, Any], Array]
     lattice: Callable[[Array], Array]
+    #: The share of what is allowed at which an isolated rough place is still followed up.
+    keen: float = 1.0
     #: Lower ends, upper ends and cells per unit length.
     stretches: list[tuple[float, float, float]] = field(default_factory=list)
     breaks: list[Break] = field(default_factory=list)
@@ -49,31 +51,32 @@ class Survey:
         allowed, seen, stride = self.allowed(values, lines), np.zeros(len(u) + 1, np.intp), 1
         while len(u) // stride > 2 * ORDER:
             excess, worst = _excess(values, allowed, stride, roughness(ORDER))
-            flagged = np.flatnonzero(excess > 1)
+            # A kink shows as a few rough points among smooth ones, however slight it is.
+            least = 1.0 if stride > 1 else min(max(self.keen, 300 * np.median(excess)), 1.0)
+            flagged = np.flatnonzero(excess > least)
             # What a shorter stride has flagged is dealt with, and would spoil this one's stencils.
             before = np.cumsum(seen)
             low, high = (np.clip((flagged + k) * stride, 0, len(u)) for k in (-REACH, REACH + 1))
             flagged = flagged[before[low] == before[high]]
-            for run in np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1):
-                if not len(run):
-                    continue
-                first, last = run[0] * stride, run[-1] * stride
-                seen[first + 1 : last + 2] = 1
+            for run in np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1) if len(flagged) else ():
                 if stride > 1:
-                    spacing = (x[run * stride + stride] - x[run * stride - stride]) / 2
-                    density = np.minimum(excess[run] ** (1 / ORDER), 2) / spacing
-                    sides = x[run * stride - stride], x[run * stride + stride]
+                    sides = x[(run - 1) * stride], x[(run + 1) * stride]
+                    density = np.minimum(excess[run] ** (1 / ORDER), 2) * 2 / (sides[1] - sides[0])
                     self.stretches += zip(*sides, density, strict=True)
+                elif not self._zoom(u, run, excess[run], np.unique(worst[run]), lines):
                     continue
-                crossing = np.unique(worst[run])
-                crossing = crossing if lines is None else lines[crossing]
-                if last - first <= ORDER + 2:
-                    peak = run[excess[run].argmax()]
-                    self._chase(u[peak], u[1] - u[0], crossing)
-                else:
-                    low, high = max(first - 2 * REACH, 0), min(last + 2 * REACH, len(u) - 1)
-                    self.scan(np.linspace(u[low], u[high], _ZOOM * (high - low)), None, crossing)
+                seen[run[0] * stride + 1 : run[-1] * stride + 2] = 1
             stride *= 2
+
+    def _zoom(self, u: Array, run: Array, excess: Array, crossing: Array, lines: Any) -> bool:
+        """Look closer at a run of points that the lattice does not resolve. Says if that is all."""
+        crossing, known = crossing if lines is None else lines[crossing], len(self.breaks)
+        if run[-1] - run[0] <= ORDER + 2:
+            self._chase(u[run[excess.argmax()]], u[1] - u[0], crossing, excess.max())
+        elif excess.max() > 1:
+            low, high = max(run[0] - ORDER, 0), min(run[-1] + ORDER, len(u) - 1)
+            self.scan(np.linspace(u[low], u[high], _ZOOM * (high - low)), None, crossing)
+        return bool(excess.max() > 1 or len(self.breaks) > known)
 
     def _values(self, x: Array, lines: Any) -> Array:
         values = np.ascontiguousarray(self.sample(x, lines), float)
@@ -82,9 +85,9 @@ class Survey:
             raise TooRough
         return values
 
-    def _chase(self, u: float, step: float, lines: Any) -> None:
+    def _chase(self, u: float, step: float, lines: Any, first: float) -> None:
         """Close in on a feature narrower than `step`, until it turns out smooth or stays rough."""
-        offsets, excess = np.arange(-10 * _ZOOM, 10 * _ZOOM + 1), np.inf
+        offsets, excess = np.arange(-10 * _ZOOM, 10 * _ZOOM + 1), first
         ends = self.lattice(np.array([0.0, 1.0]))
         centre, near = self.lattice(np.array([u, u + step]))
         step, finest = near - centre, 1e-13 * (near - centre)
@@ -95,7 +98,7 @@ class Survey:
             close = self._values(x, lines)
             found, _ = _excess(close, self.allowed(close, lines), 1, roughness(ORDER))
             before, excess = excess, found.max()
-            if excess < 1e-5 or (excess < 1 and excess < 1e-3 * before < np.inf):
+            if excess < 1e-5 * self.keen**0.5 or excess < min(1, 1e-3 * before):
                 break
             centre = x[found.argmax()]
         else:
@@ -104,7 +107,7 @@ class Survey:
         # A kink fades by the same factor at each zoom, and a smooth feature all at once.
         if excess > 1e-3 * before:
             self.breaks.append(Break(float(centre), False))
-        else:
+        elif first > 1:
             spacing = step * (_ZOOM / 2 if excess < 1e-5 else 1.0)
             reach = 2 * REACH * spacing
             self.stretches.append((centre - reach, centre + reach, 1 / spacing))

@@ -60,6 +60,16 @@ class Targets:
         return min((30 if absorbs else 10 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3)
 
     @property
+    def overshoot(self) -> float:
+        """The e-folds by which a series for the exponential may amplify its rounding."""
+        return min(max(5 + 0.5 * float(np.log(self.bulk / 1e-8)), 1.5), 12)
+
+    @property
+    def strength(self) -> float:
+        """A pin's cells to each factor e in the distance. Fewer make the map itself too rough."""
+        return 3.6 * (1e-8 / self.bulk) ** (1 / 24) if self.bulk < 1e-8 else 3.6
+
+    @property
     def jump_share(self) -> float:
         """The same at a jump, where the error goes as the width itself."""
         return max(0.5 * self.tol * self.care**0.7, 1e-11)

@@ -9,10 +9,15 @@ from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import ABSORBING, REFLECTING
 from fplab.solver.axis import KINK, PLAIN, SINGULAR
+from fplab.solver.needs import Pin
 from fplab.solver.targets import Targets
 
 #: A density that vanishes like this power of the distance never reaches the wall.
 _STEEP = 12.0
+#: In 2D, where each cell counts, a singular wall's long cluster is thinned by this factor.
+_SPARSER = 0.62
+#: At a reflecting wall with correlated noise, the factors on its cluster's width and strength.
+_OBLIQUE = 0.07, 1.45
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Wall:
     kind: str
     #: The coefficients mirror smoothly, so that no cluster is needed.
     mirrors: bool = False
+    #: The noise across the wall is correlated with that along it.
+    oblique: bool = False
     #: At a singular wall, the error of stopping a distance d short of it goes as d^power.
     power: float | None = None
     #: The density grows towards the wall as the distance to minus this power.
@@ -31,17 +38,21 @@ class Wall:
     #: Why no mesh can meet this wall.
     trouble: str = ""
 
-    def pin(self, cell: float, targets: Targets, dim: int) -> tuple[float, int]:
-        """The width and the kind of the wall's cluster, given the size of a cell near it."""
+    def pin(self, cell: float, targets: Targets, dim: int) -> Pin:
+        """The wall's cluster, given the size of a cell near it."""
         if self.trouble:
             raise Unresolved(self.trouble)
         if self.power is None:
             absorbs = self.kind == ABSORBING
-            return cell * targets.wall_share(dim, absorbs), PLAIN if absorbs else KINK
-        share = min((3e-2 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
+            width, oblique = cell * targets.wall_share(dim, absorbs), self.oblique and not absorbs
+            # A mixed term in the flux makes the error first order, and carries it out of the core.
+            narrower, stronger = _OBLIQUE if oblique else (1, 1)
+            return Pin(self.position, narrower * width, PLAIN if absorbs else KINK, stronger * targets.strength)
+        share = min((0.15 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
         if dim == 1 and self.kind == REFLECTING:  # the core should lie below the trusted densities
             share = min(share, max((0.1 * targets.depth) ** (1 / max(self.power - 1, 0.5)), 1e-10))
-        return max(cell * share, 1e-12 * abs(self.position), 1e-140), SINGULAR
+        width = max(cell * share, 1e-12 * abs(self.position), 1e-140)
+        return Pin(self.position, width, SINGULAR, targets.strength * _SPARSER ** (dim - 1), self.swell, 3 * cell)
 
 
 def examine(
@@ -69,7 +80,8 @@ def examine(
         even = [k for k in range(len(values)) if k not in odd]
         mirrors = (np.abs(values[odd, 0]) <= 1e-4 * np.abs(values[odd, 2])).all()
         slopes = np.abs(values[even, 2] - values[even, 0]).max(axis=1)
-        return Wall(position, kind, bool(mirrors and (slopes <= 1e-6 * np.abs(values[even, 0]).max(axis=1)).all()))
+        mirrors &= (slopes <= 1e-6 * np.abs(values[even, 0]).max(axis=1)).all()
+        return Wall(position, kind, bool(mirrors), bool(values[4:, 0].any()))
     # With a ~ d^α, mass gathers as d^(pull + 1 − α), and the wall is hit as d^(1 − pull).
     gathering, hitting = float((pull + 1 - alpha).min()), float((1 - pull).max())
     if gathering > _STEEP or alpha.min() > 1.99:
