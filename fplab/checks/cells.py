@@ -109,7 +109,8 @@ class Tally:
     infinite: int
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
+        with np.errstate(over="ignore"):  # an infinite overshoot is a fair answer
+            return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
 
 
 def tally(cells: Cells, x: Array) -> Tally:

@@ -68,6 +68,8 @@ def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
             t = samples["time"].values
         if "particle" in samples.dims:
             samples = samples.transpose("particle", ...)
+        if "axis" in samples.dims and set(samples["axis"].values) == set(truth.names):
+            samples = samples.sel(axis=list(truth.names))
     if t is None and truth.stationary:
         t = truth.t1
     if t is None:
@@ -121,12 +123,20 @@ def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None
         "p_value": significance.combined(tests),
         "tests": xr.DataArray([*tests.values()], {"test": [*tests]}),
     }
-    return _histogram(bins, counts, masses, max(n, 1), truth).assign(figures)
+    # An axis may well be called n.
+    taken = {*figures, "histogram", "density", "residual", "test", "time"}
+    axes = {
+        name + "_" * (name in taken): ends
+        for name, ends in zip(truth.names, truth.domain, strict=True)
+    }
+    return _histogram(bins, counts, masses, max(n, 1), axes).assign(figures)
 
 
-def _histogram(bins: Bins, counts: Array, masses: Array, n: int, truth: Solution) -> xr.Dataset:
-    names, coords = truth.names, {}
-    for name, edges, interval in zip(names, bins.edges, truth.domain, strict=True):
+def _histogram(
+    bins: Bins, counts: Array, masses: Array, n: int, axes: dict[str, Interval]
+) -> xr.Dataset:
+    names, coords = tuple(axes), {}
+    for (name, interval), edges in zip(axes.items(), bins.edges, strict=True):
         coords[name] = (name, (edges[1:] + edges[:-1]) / 2, wall_attributes(interval))
         coords |= {f"{name}_lower": (name, edges[:-1], {}), f"{name}_upper": (name, edges[1:], {})}
     volumes = reduce(np.multiply.outer, map(np.diff, bins.edges))

@@ -55,7 +55,8 @@ def _projections(cells: Cells) -> tuple[list[Projection], list[Projection]]:
 def along_lines(cells: Cells, seen: Tally, n: int) -> dict[str, float]:
     """`ks` and `w1` with their floors. Of the n particles, those in no cell are infinitely far."""
     (scaled, plain), counts = _projections(cells), seen.counts.ravel().astype(float)
-    w1 = np.mean([line.integral(line.gap(counts, n)) for line in plain] + seen.overshoot / n)
+    w1 = np.mean([line.integral(line.gap(counts, n)) for line in plain])
+    w1 += (seen.overshoot / (n * len(plain))).sum()
     ks_floor, w1_floor = _floors(cells, n)
     return {
         "ks": min(max(line.gap(counts, n).max() for line in scaled), 1),

@@ -50,7 +50,7 @@ def run(
     study: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[STUDY.toml]", help="Without one: three samplers, on a mixture and a ring."
+            metavar="STUDY.toml", help="Without one: three samplers, on a mixture and a ring."
         ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(

@@ -22,6 +22,8 @@ from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Probabil
 
 #: Room for a million points of a start, written out.
 MOST_BYTES = 64_000_000
+#: Particles are held in memory and written out: so many take 1.6 GB in 2D.
+MOST_PARTICLES = 100_000_000
 
 
 def _scipy(name: str, params: Mapping[str, Any] | None = None) -> Any:
@@ -74,7 +76,7 @@ class _File(_Strict):
     start: dict[str, Any]
     tol: float | None = None
     t_min: float | None = None
-    n: float = 100_000
+    n: float = Field(100_000, le=MOST_PARTICLES)
     seed: int = Field(0, ge=0)
     cutoff: float | None = None
     sampler: list[dict[str, Any]] = []

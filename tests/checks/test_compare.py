@@ -173,3 +173,11 @@ def test_a_solution_too_coarse_for_the_particles_says_so():
     truth = case.solve(grid=fp.Grid(-8, 8, 100), order=2)
     with pytest.warns(UserWarning, match="own error"):
         fp.compare(case.law(0.5).sample(100_000, np.random.default_rng(8)), truth, 0.5)
+
+
+def test_axes_are_matched_by_name_and_may_be_called_n():
+    truth = fp.solve(fp.SDE([0, 0], 1, names=("n", "v")), fp.Gaussian([0, 5], std=1), 3)
+    x = np.random.default_rng(9).normal([5, 0], 2, (1000, 2))
+    found = fp.compare(xr.DataArray(x, {"axis": ["v", "n"]}, ("particle", "axis")), truth, 3)
+    assert found.histogram.dims == ("n_", "v") and found.n == 1000
+    assert fp.compare(x, truth, 3).p_value < 1e-10 < 1e-3 < found.p_value

@@ -88,6 +88,7 @@ def test_domains(study):
         ({"top": "t = true"}, "valid number"),
         ({"top": "t = nan"}, "finite"),
         ({"top": "t = 1\nn = 2.5"}, "whole number"),
+        ({"top": "t = 1\nn = 1e30"}, "100000000"),
         ({"top": "t = 1\nstationary = true"}, r"under \[stationary\]"),
         ({"top": "t = = 1"}, "line 1"),
         ({"top": "t = 1 # é", "encoding": "cp1252"}, "UTF-8"),
