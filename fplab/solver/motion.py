@@ -28,6 +28,7 @@ class Motion:
         """The two distances at one length of time."""
         k = int(np.clip(np.searchsorted(self.lengths, length), 1, len(self.lengths) - 1))
         share = np.log(length / self.lengths[k - 1]) / np.log(self.lengths[k] / self.lengths[k - 1])
+        share = min(max(share, 0.0), 1.0)
         drifted, diffused = (
             d[k] * np.maximum(d[k - 1] / np.maximum(d[k], 1e-300), 1e-3) ** (1 - share)
             for d in (self.drifted, self.diffused)
