@@ -15,6 +15,7 @@ from fplab.checks import binomial, distances, significance
 from fplab.checks.bins import Bins, bins_for
 from fplab.checks.cells import Cells, Tally, cells_at, tally
 from fplab.model.domain import ABSORBING, Interval
+from fplab.particles import survival
 from fplab.solver.export import provenance
 from fplab.solver.solution import Solution
 
@@ -34,6 +35,7 @@ def compare(
     No particle is dropped: one that is NaN or infinite makes `p_value` zero. With absorbing walls
     NaN means absorbed; the absorbed share is tested, and the rest is conditioned on survival.
     `survivors` says whether the absorbed were left out. By default they were if no point is NaN.
+    A reverse run during which walls absorb has another law, and is refused.
 
     >>> import numpy as np, fplab as fp
     >>> truth = fp.solve(fp.SDE("-x", "sqrt(2)"), fp.Gaussian(0, std=1), t=1)
@@ -47,6 +49,8 @@ def compare(
             "The order is fp.compare(samples, truth)."
         )
     x, time = _particles(samples, truth, t)
+    made = samples.attrs if isinstance(samples, xr.DataArray) else {}
+    survival.check_comparable(made, time)
     cells = cells_at(truth, time)
     found = _findings(cells, tally(cells, x), truth, survivors)
     if truth.error.l1**2 * len(x) > 1:
@@ -55,7 +59,6 @@ def compare(
             f"particles and make p_value too small. Solve with tol={0.1 / len(x) ** 0.5:.0e}.",
             stacklevel=2,
         )
-    made = samples.attrs if isinstance(samples, xr.DataArray) else {}
     found.attrs = made | provenance(truth) | found.attrs
     return found if truth.stationary else found.assign_coords(time=time)
 

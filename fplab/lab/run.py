@@ -13,6 +13,7 @@ from fplab.lab.folder import Folder
 from fplab.lab.plot import png
 from fplab.lab.report import page
 from fplab.lab.study import Study, read
+from fplab.particles import schedules, survival
 from fplab.solver.solution import Solution
 
 REPORT = "report.html"
@@ -82,6 +83,8 @@ def _steps(study: Study) -> dict[str, Callable[[Progress], Any]]:
         return fp.compare(samples, solved[0], **options).assign(samples=samples)
 
     def backwards(sampler: Any, start: Any, progress: Progress) -> xr.Dataset:
+        times = schedules.falling(sampler.schedule, sampler.steps, solved[0], study.cutoff)
+        survival.check_comparable(survival.condition(solved[0], times), times[-1])
         options = {"cutoff": study.cutoff, "seed": study.seed, "start": start, "progress": progress}
         return compared(fp.sample(solved[0], sampler, study.n, **options))
 

@@ -12,7 +12,7 @@ import xarray as xr
 from fplab.base import arguments, threads
 from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError
-from fplab.particles import driver, origins, results, samplers, schedules, stability
+from fplab.particles import driver, origins, results, samplers, schedules, stability, survival
 from fplab.particles.driver import Block, Recorder
 from fplab.particles.dynamics import ReverseField
 from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Sampler
@@ -30,8 +30,6 @@ _STEPS, _NODES = 32, 2**20
 #: Particles have blown up this many grid widths away. A user's score may aim elsewhere, so it is
 #: given more room.
 _FAR, _FAR_IF_GIVEN = 20.0, 1000.0
-#: If walls absorb less than this share, conditioning on survival changes no law by more than it.
-_NEGLIGIBLE = 1e-5
 
 
 def sample(
@@ -111,19 +109,16 @@ def _check(truth: Any, score: Any) -> None:
 
 def _absorbed(truth: Solution, sampler: Sampler, times: Array) -> dict[str, float]:
     """What a result records if a wall absorbs: only the paths that survive can be reversed."""
-    if not truth.exit_walls:
-        return {}
-    first, last = float(times[0]), float(times[-1])
-    late, early = truth.mass([first, last])
-    share = max(1 - late / early, 0.0) if early > 0 else 1.0
-    if share > _NEGLIGIBLE and not isinstance(sampler, EulerMaruyama):
+    attrs = survival.condition(truth, times)
+    first, last, share = times[0], times[-1], attrs.get("absorbed", 0)
+    if share > survival.NEGLIGIBLE and not isinstance(sampler, EulerMaruyama):
         raise InputError(
             f"{sampler!r} cannot reverse this SDE: walls absorb {100 * share:.3g} % of the mass "
             f"between t = {last:g} and {first:g}. Only the paths that survive until t = {first:g} "
             "can be followed back, and a corrector or the flow would steer by the law of all paths "
             "alive at each time. Use fp.EulerMaruyama, which reverses the survivors."
         )
-    return {"survival_until": first, "absorbed": float(share)}
+    return attrs
 
 
 class _Leg(NamedTuple):

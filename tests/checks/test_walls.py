@@ -70,3 +70,18 @@ def test_heavy_tails():
     x = stats.t(3, scale=3**-0.5).rvs(1_000_000, random_state=5)
     assert fp.compare(x, truth).p_value > 1e-3
     assert fp.compare(x.clip(-10, 10), truth).p_value < 1e-6
+
+
+def test_a_reverse_run_that_is_conditioned_on_later_survival_is_refused(drained):
+    kept = fp.sample(drained, fp.EulerMaruyama(50), 5000, cutoff=0.5, seed=0, keep=[0.5, 1])
+    with pytest.raises(fp.InputError, match=r"t = 0\.5 given survival until t = 1"):
+        fp.compare(kept, drained, 0.5)
+    assert fp.compare(kept, drained, 1).p_value > 1e-3
+    assert fp.compare(kept.values[0], drained, 0.5).p_value < 1e-10
+
+
+def test_a_reverse_run_far_from_the_wall_is_compared():
+    sde = fp.SDE(0, 1, domain=fp.Interval(0, np.inf, "absorbing"))
+    truth = fp.solve(sde, fp.Point(5), 1)
+    x = fp.sample(truth, fp.EulerMaruyama(50), 2000, cutoff=0.5, seed=0)
+    assert 0 < x.attrs["absorbed"] < 1e-5 and fp.compare(x, truth).p_value > 1e-3

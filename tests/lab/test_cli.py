@@ -126,3 +126,10 @@ def test_exits_and_decay_rates_of_brownian_motion(run):
 def test_a_stationary_density(run, tmp_path):
     assert run(STUDY.replace("drift = 0", 'drift = "-x"') + "[stationary]").exit_code == 0
     assert fp.load(tmp_path / "out/stationary.nc").density(0) == pytest.approx(np.pi**-0.5, 1e-5)
+
+
+def test_a_sampler_among_absorbing_walls_is_refused_before_it_runs(run, monkeypatch):
+    monkeypatch.setattr(fp, "sample", lambda *_, **__: pytest.fail("It sampled."))
+    walls = 'noise = 1\ndomain = { lower = 0, walls = "absorbing" }'
+    done = run(STUDY.replace("noise = 1", walls) + SAMPLER.format(10))
+    assert done.exit_code == 2 and "given survival until" in " ".join(done.stderr.split())
