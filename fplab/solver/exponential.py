@@ -8,7 +8,7 @@ but only with the square root of the stiffness.
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store
+from fplab.base.compiled import LANES, kernel, load, store, unmanaged
 from fplab.solver.operator import Operator, aligned, apply, workspace
 
 #: Terms are summed into the frames this many at a time, to save trips to memory.
@@ -84,15 +84,20 @@ def advance(
                     ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
                 )
             apply(op, weights, ring[last:], ring[now:], work)
-        _gather(table[:, taken : taken + _BATCH].copy(), ring, sums)
+        _gather(table, taken, ring, sums)
         taken += _BATCH
         term, latest = 0.0, ring[(_BATCH - 1) * cells :]
         for i in range(rows):
             for j in range(op.columns):
                 term = max(term, abs(latest[i * width + j]) / small[i, j])
-        term *= np.abs(table[:, taken - 2 : taken]).max()
+        current = ahead = 0.0
+        for m in range(len(times)):
+            current = max(current, abs(table[m, taken - 2]), abs(table[m, taken - 1]))
+        for k in range(taken, table.shape[1]):
+            ahead = max(ahead, abs(table[-1, k]))
+        term *= current
         largest = max(largest, term)
-        if not term > 1 and not np.abs(table[-1, taken - 1 :]).max() > abs(table[-1, taken - 1]):
+        if not (term > 1 or ahead > current):
             break
     frames = np.empty((len(times), rows, op.columns))
     for m in range(len(times)):
@@ -103,13 +108,14 @@ def advance(
     return frames, largest if term <= 1 else np.inf
 
 
-@kernel
-def _gather(table: Array, ring: Array, sums: Array) -> None:
+@unmanaged
+def _gather(table: Array, first: int, ring: Array, sums: Array) -> None:
     cells = len(ring) // _BATCH
-    active = np.flatnonzero(np.abs(table).sum(axis=1) > 1e-40)
     for begin in range(0, cells, 32 * LANES):
-        for m in active:
-            c = table[m]
+        for m in range(len(table)):
+            c = table[m, first : first + _BATCH]
+            if max(abs(c[0]), abs(c[1]), abs(c[-2]), abs(c[-1])) < 1e-26:
+                continue
             for at in range(begin, min(begin + 32 * LANES, cells), LANES):
                 total = load(sums, m * cells + at)
                 for k in range(_BATCH):

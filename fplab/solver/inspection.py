@@ -12,7 +12,7 @@ from fplab.solver.targets import Targets
 
 
 #: Along an axis without diffusion, errors outlive the tail that they arose in, so they must be smaller.
-_UNDAMPED = 0.05
+_UNDAMPED = 0.02
 #: Below this share of the lowest trusted density, roughness is mostly ripples and is ignored.
 _FAINT = 0.1
 
@@ -32,11 +32,12 @@ def profiles(
     mesh: Mesh, frames: Array, scales: Array, targets: Targets, damped: tuple[bool, bool]
 ) -> list[Profile]:
     """A profile for each axis, given the frames' `levels` and whether each side has diffusion."""
-    tails = tuple(targets.tail * (1.0 if side else _UNDAMPED) for side in damped)
-    limits = targets.depth, targets.tol, targets.bulk, tails, targets.edge
+    shares = 1.0 if damped[0] else _UNDAMPED, 1.0 if damped[1] else _UNDAMPED
+    limits = targets.depth, targets.tol, targets.bulk, targets.tail, targets.edge
     cores = mesh.sides[0].in_core, mesh.sides[1].in_core
-    found = _profiles(mesh.padded(mesh.levelled(frames)), mesh.sizes, cores, scales, roughness(targets.order), *limits)
-    return [Profile(*part, side) for part, side in zip(found, damped, strict=True)][-mesh.dim :]
+    padded, weights = mesh.padded(mesh.levelled(frames)), roughness(targets.order)
+    found = _profiles(padded, mesh.sizes, cores, scales, weights, shares, *limits)
+    return [Profile(found[k][0], found[k][1], damped[k]) for k in range(2 - mesh.dim, 2)]
 
 
 @kernel
@@ -46,48 +47,51 @@ def _profiles(
     cores: tuple[Array, Array],
     scales: Array,
     weights: tuple[float, ...],
+    shares: tuple[float, float],
     depth: float,
     tol: float,
     bulk: float,
-    tails: tuple[float, float],
+    tail: float,
     edge: float,
 ) -> tuple[Array, Array]:
+    """For each side: roughness, filling, and the sums of error and of mass, as (4, frame, cell)."""
     (count, height, pitch), (rows, columns) = padded.shape, volumes.shape
     pad = (height - rows) // 2
-    down, across = np.zeros((2, count, rows)), np.zeros((2, count, columns))
-    errors = np.zeros((2, columns + LANES))
+    found = np.zeros((4, count, rows)), np.zeros((4, count, columns))
+    errors = np.zeros(columns + LANES)
     for k in range(count):
-        level, heaviest, mass, noise = scales[0, k], scales[1, k], scales[2, k], -scales[3, k]
-        for i in range(rows):
-            start = (k * height + i + pad) * pitch + REACH
-            for side in range(1 + (pad > 0)):
-                stride = pitch if side else 1
+        level, mass, noise = scales[0, k], scales[2, k], -scales[3, k]
+        for side in range(pad == 0, 2):
+            out, stride, heaviest = found[side], 1 if side else pitch, 0.0
+            for i in range(rows):
+                start = (k * height + i + pad) * pitch + REACH
                 for j in range(0, columns, LANES):
-                    at = start + j
-                    error = weights[0] * load(padded, at)
+                    error = weights[0] * load(padded, start + j)
                     for r in range(1, REACH + 1):
-                        pair = load(padded, at + r * stride) + load(padded, at - r * stride)
+                        pair = load(padded, start + j + r * stride) + load(padded, start + j - r * stride)
                         error = error + weights[r] * pair
-                    store(errors, side * (columns + LANES) + j, error)
-            for j in range(columns):
-                p, per_volume = padded[k, i + pad, j + REACH], 1 / volumes[i, j]
-                # In a heavy tail the cells are vast, and their mass counts below any density.
-                floor = min(depth * level, 0.1 * tol * mass * per_volume)
-                near, cap = abs(p) + floor, bulk * heaviest * per_volume
-                # Ripples that earlier slabs left behind show as negative values. Neither more
-                # points nor a wider box would remove them.
-                ripple = min(noise, 0.05 * floor)
-                filled = p / max(edge * floor, 2 * ripple)
-                matters = abs(p) > _FAINT * floor
-                if not cores[0][i]:
-                    rough = (abs(errors[0, j]) - 0.2 * ripple) / min(tails[1] * near, cap)
-                    across[0, k, j] = max(across[0, k, j], rough * matters)
-                    across[1, k, j] = max(across[1, k, j], filled)
-                if not cores[1][j]:
-                    rough = (abs(errors[1, j]) - 0.2 * ripple) / min(tails[0] * near, cap)
-                    down[0, k, i] = max(down[0, k, i], rough * matters)
-                    down[1, k, i] = max(down[1, k, i], filled)
-    return down, across
+                    store(errors, j, error)
+                for j in range(columns):
+                    if cores[1 - side][i if side else j]:
+                        continue
+                    p, volume, cell = padded[k, i + pad, j + REACH], volumes[i, j], j if side else i
+                    floor = depth * level
+                    if floor * volume > 0.1 * tol * mass:  # in a heavy tail the cells are vast
+                        floor = 0.1 * tol * mass / volume
+                    # Ripples that earlier slabs left behind show as negative values. Neither more
+                    # points nor a wider box would remove them.
+                    ripple = min(noise, 0.05 * floor)
+                    out[1, k, cell] = max(out[1, k, cell], p / max(edge * floor, 2 * ripple))
+                    if abs(p) > _FAINT * floor:
+                        miss = max(abs(errors[j]) - 0.2 * ripple, 0.1 * abs(errors[j]))
+                        out[0, k, cell] = max(out[0, k, cell], miss / (tail * (shares[side] * abs(p) + floor)))
+                        out[2, k, cell] += miss * volume
+                        out[3, k, cell] += p * volume
+            for cell in range(out.shape[2]):
+                heaviest = max(heaviest, out[3, k, cell])
+            for cell in range(out.shape[2]):
+                out[0, k, cell] = max(out[0, k, cell], out[2, k, cell] / (bulk * heaviest + 1e-300))
+    return found
 
 
 def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:

@@ -143,7 +143,7 @@ class Layout:
         if self.fixed:  # there is nothing to adapt, and so nothing to find fault with
             profiles = [Profile(0 * rough, 0 * filled, True) for rough, filled, _ in profiles]
         order = self.targets.order
-        return [Showing(axis, profile, order) for axis, profile in zip(mesh.axes, profiles, strict=True)]
+        return [Showing(axis, profile, order, mesh.dim == 1) for axis, profile in zip(mesh.axes, profiles, strict=True)]
 
 
 def stuck(showings: list[Showing], t: float) -> str:

@@ -23,7 +23,7 @@ from fplab.solver.window import Window, open_window
 
 #: Terms of the series in time, in 1D and 2D. More allow longer slabs, which saves planning in 1D
 #: and factorisations in 2D, but keeps a fine mesh for longer.
-TERMS = (21, 16)
+TERMS = (26, 15)
 _TRIES = 24
 #: The march ends when absorption has left this much of the mass.
 EXTINCT = 1e-40
@@ -31,8 +31,11 @@ EXTINCT = 1e-40
 _FOLDS = 5.0
 #: A slab is at most this many times as long as the last.
 _GROWTH = 5.0
+_TREND = 1.5
+#: A slab is kept if its last terms are within this factor of their target; its error is less.
+_HASTE = 12.0
 #: The series' last terms grow as the length to the power of their degree over this.
-_RESPONSE = 1.3
+_RESPONSE = 1.15
 #: A slab whose mesh gives out is cut short, not repeated, if it got at least this far.
 _WORTH_KEEPING = 0.2
 
@@ -87,7 +90,7 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
             return
         t, source = window.t1, end.on
         # While a density spreads, each slab can be a steady factor longer than the last.
-        trend = min(max(trial.ideal / ideal, 0.8), 2.5) ** 0.8 if ideal else 1.0
+        trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else 1.0
         length = window.length if rough else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
         if t < t1:
             length = _share_of(t1 - t, length)
@@ -117,11 +120,11 @@ def _slab(
         window, values = open_window(job.coefficients, mesh, t, end, job.span, job.targets.coefficients)
         course = stepper.evolve(mesh, window, values, source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff], rough)
         trial = _judge(job, mesh, window, course)
-        if not (trial.sound or rough) and trial.haste <= SLACK:
+        if not (trial.sound or rough) and trial.haste <= _HASTE:
             trial = _cut_short(job, mesh, trial)
-        if trial.sound and trial.haste <= SLACK:
+        if trial.sound and trial.haste <= _HASTE:
             return mesh, trial
-        if trial.haste > SLACK:
+        if trial.haste > _HASTE:
             length = max(0.85 * trial.ideal, 0.2 * window.length)
             if before and before.window.length > window.length:  # a layer may be forming at a wall
                 power = np.log(before.haste / trial.haste) / np.log(before.window.length / window.length)

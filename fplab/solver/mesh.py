@@ -98,18 +98,22 @@ class Mesh:
     def _swell(self) -> Any:
         return self.swell(self.coordinates)
 
+    @cached_property
+    def _swollen(self) -> bool:
+        return any(len(axis.cores) and axis.cores[:, 4].any() for axis in self.axes)
+
     def levelled(self, fields: Array) -> Array:
         """Densities without their swell."""
-        return fields / self._swell if np.ndim(self._swell) else fields
+        return fields / self._swell if self._swollen else fields
 
     @cached_property
     def sizes(self) -> Array:
         """What turns a levelled density into cell masses."""
-        return self.volumes * self._swell if np.ndim(self._swell) else self.volumes
+        return self.volumes * self._swell if self._swollen else self.volumes
 
     def levels(self, fields: Array) -> Array:
         """For each field: the bulk's level, the heaviest cell, the mass, and the lowest value."""
-        measure = self.measure * self._swell if np.ndim(self._swell) else self.measure
+        measure = self.measure * self._swell if self._swollen else self.measure
         return levels(self.levelled(fields), self.sizes, measure)
 
     @cached_property

@@ -30,6 +30,8 @@ from fplab.solver.window import steady
 
 #: A warm-up starts from ripples down to the cell, so it needs this much more than a smooth density.
 _FINER = 1.25
+#: And this much more is needed along an axis without noise.
+_NO_NOISE = 1.17
 #: Up to this many blurred points are summed one by one.
 _FEW_POINTS = 64
 #: The grid that a refusal's advice aims at.
@@ -88,7 +90,10 @@ def _of_shape(setting: _Setting, shape: Shape) -> Opening:
     length = moved.when(np.maximum(moved.drifted, moved.diffused / 0.9) / shape.widths)
     drifted, diffused = (part.max(axis=0) for part in moved.after(length))
     grown = drifted + 3.3 * diffused * (shape.scanned is not None)
-    needs = [replace(n, lower=n.lower - g, upper=n.upper + g) for n, g in zip(shape.needs, grown, strict=True)]
+    needs = [
+        Need(n.lower - g, n.upper + g, n.edges, n.density * (1 if noisy else _NO_NOISE))
+        for n, g, noisy in zip(shape.needs, grown, diffused, strict=True)
+    ]
 
     def on(mesh: Mesh) -> Array:
         lines = [[axis.nodes + shift for shift in _images(*pair)] for axis, *pair in zip(mesh.axes, shape.needs, domain, strict=True)]

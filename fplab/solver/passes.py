@@ -27,6 +27,7 @@ from fplab.solver.targets import Targets
 CARES = (1.0, 1 / 30, 1 / 1000)
 #: A pass is repeated for its tails' sake only if it took less than this many nominal seconds.
 _WORTH_REPEATING = 6.0
+_CARE_FOR_TAILS = 1 / 8
 
 
 class _Missed(Unresolved):
@@ -43,8 +44,8 @@ def record(
     fixed: Mesh | None,
     progress: Progress | None,
 ) -> Record:
-    budget, best, missed = Budget(), None, None
-    for care in CARES:
+    budget, best, missed, care = Budget(), None, None, 1.0
+    for _ in CARES:
         careful, before = replace(targets, care=care), budget.seconds
         job = Job(coefficients, span, Layout(coefficients, careful, span[1], fixed), careful, budget)
         try:
@@ -54,12 +55,13 @@ def record(
             if best:  # it meets tol, and knows that it cannot be trusted quite as far down
                 break
             if isinstance(error, _Missed):
-                missed = error
+                missed, care = error, care * CARES[1]
                 continue
             advice = " Raise tol, or shorten the span." * isinstance(error, OverBudget)
             raise Unresolved(f"{missed or error}{advice * (not missed)}") from None
         if fixed or deep or before - budget.seconds > _WORTH_REPEATING:
             break
+        care *= _CARE_FOR_TAILS
     if not best:
         raise Unresolved(str(missed))
     return best

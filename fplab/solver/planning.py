@@ -15,6 +15,10 @@ from fplab.solver.needs import Need
 SLACK = 4.0
 #: Cells beyond the density's predicted reach. More cost points, and fewer cost rejected slabs.
 _SPARE_CELLS = 1.0
+#: In 1D points are cheap and slabs are dear, so its margins are wider by this factor.
+_SPARE_ALONE = 1.3
+#: The extra cells, as a share, for a density that does not get smoother.
+_STEADY = 0.08
 #: An end moves by at most this many times the axis' length at once.
 _MOST_GROWTH = 2.0
 #: The cells by which such a tail advanced in the two halves of the time.
@@ -64,7 +68,8 @@ def _growth(first: float, second: float, stretch: float) -> float:
 class Showing:
     """How one axis fared in some frames of a slab: as a rule its start, its middle and its end."""
 
-    def __init__(self, axis: Axis, profile: Profile, order: int) -> None:
+    def __init__(self, axis: Axis, profile: Profile, order: int, alone: bool) -> None:
+        self._spare = _SPARE_ALONE if alone else 1.0
         self.axis, self.order, (self.rough, self.filled, damped) = axis, order, profile
         # Without damping it is the tails that bind, and they worsen faster than the order says.
         self._coarsening = order * (1.0 if damped else 1.3)
@@ -115,15 +120,16 @@ class Showing:
         if speed != axis.speed:
             slip = (speed - axis.speed) * last / 2 * axis.metric[0, axis.n // 2]
             down, up = (down[0] + slip, down[1] + slip), (up[0] - slip, up[1] - slip)
-        low -= _growth(*down, stretch) + _SPARE_CELLS
-        high += _growth(*up, stretch) + _SPARE_CELLS
+        low -= _growth(*down, stretch) * self._spare + _SPARE_CELLS * self._spare**2
+        high += _growth(*up, stretch) * self._spare + _SPARE_CELLS * self._spare**2
         # A density that sharpened will go on doing so.
         first, before, after = np.maximum(self.worst[:, 0], 0.02).tolist()
         sharpening = max(after / before, 1.0) if after > first else 1.0
         trend = min(sharpening ** (min(2 * stretch, 3) / self.order), 1.4)
-        density = self._density(self.rough[-1], trend)
+        # Errors pile up in a density that stays as rough as it is.
+        density = self._density(self.rough[-1], trend * (1 + _STEADY * min(after / first, 1.0)))
         inside = (low > -1.5 or axis.ends[0] != OPEN) and (high < axis.n + 0.5 or axis.ends[1] != OPEN)
-        serves = inside and after * trend**self.order < 2
+        serves = inside and after * trend**self.order < 0.7
         lower, upper = self._box(low, high)
         moved = axis.speed * last
         kept = axis if serves and not (speed or moved) else None

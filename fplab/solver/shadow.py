@@ -21,7 +21,7 @@ from fplab.solver.mesh import Mesh
 COARSER = 0.83
 _WIDER = 1.5
 #: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
-_AGREED = 0.08
+_AGREED = 0.2
 #: The shares of a slab at which the two are compared. The middle ones are nodes of neither.
 SHARES = np.array([0.0, 0.21, 0.6, 1.0])
 

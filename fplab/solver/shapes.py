@@ -16,7 +16,7 @@ from fplab.solver.targets import Targets
 
 #: Points along each axis at which a Density is looked at, in 1D and 2D. A normal mode shows from
 #: six standard deviations away, so it is found if it is a twelfth of their spacing wide.
-_FORMULA_SCAN, _CALLABLE_SCAN = (2**17, 768), (2**16, 320)
+_FORMULA_SCAN, _CALLABLE_SCAN = (2**17, 768), (2**16, 288)
 
 
 @dataclass(frozen=True)

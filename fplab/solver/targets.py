@@ -33,7 +33,7 @@ class Targets:
     @property
     def tail(self) -> float:
         """The local error relative to the density there. It sets the cost of most problems."""
-        return 1e-3 * self.care
+        return 6e-4 * self.care
 
     @property
     def edge(self) -> float:

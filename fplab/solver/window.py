@@ -139,9 +139,10 @@ def _longest(
         basis = series.basis((times - t0) / (end - t0), _TERMS)
         misfit, pivots, weights, terms = _compress(values, units, basis, to_series, end - t0, error)
         if misfit <= 1:
-            spare = [k for k in _CHECKS if k not in pivots] or [0]
+            taken = pivots.tolist()
+            spare = next((k for k in _CHECKS if k not in taken), 0)
             window = Window(t0, end, times[pivots], terms)
-            good, found = end, (window, times[spare[0]], weights[spare[0]])
+            good, found = end, (window, times[spare], weights[spare])
         else:
             bad, excess = end, misfit
         # A smooth limit need not be found exactly, but a jump must be.
