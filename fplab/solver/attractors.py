@@ -1,6 +1,7 @@
 """Where a stationary density can be, judged from the coefficients alone: a first guess for a mesh."""
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 
 from fplab.base.arguments import Array
 from fplab.model import confinement
@@ -9,6 +10,7 @@ from fplab.solver.needs import Need, stretches
 from fplab.solver.targets import Targets
 
 _DISTANCES = np.geomspace(1e-12, 1e12, 241)
+_STEPS = np.array([_DISTANCES, -_DISTANCES])
 
 
 def _drift(coefficients: Coefficients, x: Array) -> Array:
@@ -61,50 +63,71 @@ def _rest_points(coefficients: Coefficients) -> Array:
     return zeros
 
 
-def _widths(coefficients: Coefficients, centre: Array) -> Array:
-    """Along each axis, the distance at which the drift, or a change in the noise, begins to count."""
+def _rays(coefficients: Coefficients, centre: Array) -> Array:
+    """The coefficients along each axis from a point, as (axis, entry, way, distance)."""
     dim, domain = coefficients.dim, coefficients.domain
-    steps = np.concatenate([_DISTANCES, -_DISTANCES])
-    values, widths = [], np.full(dim, np.nan)
-    for k, unit in enumerate(np.eye(dim)):
-        x = centre + steps[:, None] * unit
-        inside = confinement.within(x, domain)
-        found = np.full((3 * dim - 1, len(x)), np.nan)
-        found[:, inside] = coefficients.sampled([*confinement.wrapped(x[inside], domain).T], 0.0, strict=False)
-        values.append(found)
-        b, a = np.abs(found[k]), found[dim + k]
-        near = np.nanmax(np.append(a[[0, len(_DISTANCES)]], 0))
-        if np.nanmax(np.append(a, 0)) > 0:
-            counts = (b * np.abs(steps) > a) | (a > 2 * near) if near > 1e-9 * np.nanmax(a[np.abs(steps) < 1e3]) else (b * np.abs(steps) > a) & (np.abs(steps) > 1e-9)
-            widths[k] = np.abs(steps[counts]).min(initial=np.inf)
+    x = centre + _STEPS[None, :, :, None] * np.eye(dim)[:, None, None, :]
+    x = x.reshape(-1, dim)
+    inside, found = confinement.within(x, domain), np.full((3 * dim - 1, len(x)), np.nan)
+    points = confinement.wrapped(x[inside], domain)
+    found[:, inside] = coefficients.sampled([*points.T], 0.0, strict=False)
+    return found.reshape(-1, dim, *_STEPS.shape).swapaxes(0, 1)
+
+
+def _first(counts: Array) -> float:
+    """The least distance, either way, at which something holds."""
+    return float(np.abs(_STEPS[counts]).min(initial=np.inf))
+
+
+def _widths(rays: Array) -> Array:
+    """Along each axis, the distance at which the drift, or a change in the noise, begins to count."""
+    dim, widths = len(rays), np.full(len(rays), np.nan)
+    for k in range(dim):
+        b, a = np.abs(rays[k, k]), np.nan_to_num(rays[k, dim + k])
+        near, pulled = a[:, 0].max(), b * _DISTANCES > a
+        if near > 1e-9 * a[:, _DISTANCES < 1e3].max():
+            widths[k] = _first(pulled | (a > 2 * near))
+        elif a.any():  # the noise vanishes here
+            widths[k] = _first(pulled & (_DISTANCES > 1e-9))
     for k in np.flatnonzero(np.isnan(widths)):  # no noise: as in an oscillator, energies balance
-        other, widths[k] = dim - 1 - k, np.inf
-        if np.isfinite(widths[other]):
-            energy = np.nanmax(np.append(np.abs(values[other][k][np.abs(steps) == widths[other]]), 0)) * widths[other]
-            widths[k] = np.abs(steps[np.abs(values[k][other] * steps) > energy]).min(initial=np.inf)
-    lengths = np.array([axis.upper - axis.lower for axis in domain])
-    widths = np.minimum(widths, lengths / 4)
-    return np.where(np.isfinite(widths), widths, 1.0)
+        other = dim - 1 - k
+        speed = np.nan_to_num(np.abs(rays[other, k][:, widths[other] == _DISTANCES])).max(initial=0)
+        widths[k] = _first(np.abs(rays[k, other] * _STEPS) > speed * widths[other])
+    return widths
+
+
+def _scales(coefficients: Coefficients, centre: Array, targets: Targets) -> tuple[Array, Array]:
+    """How far a density around a rest point reaches along each axis, and the cells that it needs."""
+    dim, rays, sigmas = coefficients.dim, _rays(coefficients, centre), targets.sigmas(1.0)
+    lengths = np.array([axis.upper - axis.lower for axis in coefficients.domain])
+    widths = np.minimum(_widths(rays), lengths / 4)
+    widths = np.where(np.isfinite(widths), widths, 1.0)
+    reach, density = 0.75 * sigmas * widths, 1.3 * targets.per_sigma / widths
+    for k in range(dim):  # a drift that grows faster than linearly ends the density sooner
+        slope = -2 * rays[k, k] / rays[k, dim + k] * np.sign(_STEPS)
+        rise = cumulative_trapezoid(slope, _DISTANCES, initial=0)
+        over = rise - np.minimum.accumulate(rise, axis=1) > sigmas**2 / 2
+        ends = over.argmax(axis=1)
+        if over.any(axis=1).all() and np.isfinite(rise[[0, 1], ends]).all() and _DISTANCES[ends.max()] < reach[k]:
+            reach[k] = _DISTANCES[ends.max()]
+            density[k] = max(density[k], slope[[0, 1], ends - 1].max() / 1.5)
+    return reach, density
 
 
 def first_needs(coefficients: Coefficients, targets: Targets) -> tuple[list[Need], Array]:
     """Needs that cover every rest point of the drift, and those points."""
-    domain = coefficients.domain
+    lower, upper = np.array([(axis.lower, axis.upper) for axis in coefficients.domain]).T
+    bounded = np.isfinite(upper - lower)
     with np.errstate(all="ignore"):
         centres = _rest_points(coefficients)
         if not len(centres):
-            centres = np.array([[np.clip(0.0, a.lower, a.upper) if np.isinf(a.upper - a.lower) else (a.lower + a.upper) / 2 for a in domain]])
+            centres = np.where(bounded, (lower + upper) / 2, np.clip(0.0, lower, upper))[None]
         centres = centres[np.unique(np.linspace(0, len(centres) - 1, 40).astype(int))]
-        widths = np.array([_widths(coefficients, centre) for centre in centres])
-    needs = []
-    for axis, x, width in zip(domain, centres.T, widths.T, strict=True):
-        reach, density = 0.75 * targets.sigmas(1.0) * width, 1.3 * targets.per_sigma / width
-        lower, upper = (x - reach).min(), (x + reach).max()
-        if np.isfinite(axis.upper - axis.lower):
-            lower, upper = axis.lower, axis.upper
-        need = stretches(np.append(x - reach, lower), np.append(x + reach, upper), np.append(density, density.min() / 3))
-        needs.append(need)
-    return needs, centres
+        reach, density = np.stack([_scales(coefficients, x, targets) for x in centres], axis=1)
+    lower = np.where(bounded, lower, (centres - reach).min(axis=0))
+    upper = np.where(bounded, upper, (centres + reach).max(axis=0))
+    parts = (centres - reach, lower), (centres + reach, upper), (density, density.min(axis=0) / 3)
+    return list(map(stretches, *(np.vstack(part).T for part in parts))), centres
 
 
 def way_out(coefficients: Coefficients, lower: Array, upper: Array) -> Array | None:

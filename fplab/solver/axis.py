@@ -52,13 +52,13 @@ def _positions(packed: Array, targets: Array) -> Array:
     """x at each ξ, by Newton steps of at most a cell, which cannot jump over a cluster."""
     out, x = np.empty(len(targets)), packed[LOWER]
     for i in range(len(targets)):
-        close = 0
-        for _ in range(10_000_000):
+        miss = targets[i] - to_index(packed, x)[0]
+        # A few steps more than there are cells to cross; rounding may keep it from closing in.
+        for _ in range(int(min(abs(miss), 2e6) * 1.5) + 12 if np.isfinite(miss) else 0):
             index, slope = to_index(packed, x)
-            miss = targets[i] - index
+            miss, before = targets[i] - index, x
             x += min(max(miss, -1.0), 1.0) / slope
-            close += abs(miss) < 0.5
-            if not abs(miss) > 1e-9 or close > 12:
+            if not abs(miss) > 1e-9 or x == before:
                 break
         out[i] = x
     return out

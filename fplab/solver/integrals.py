@@ -9,6 +9,8 @@ import numpy as np
 from fplab.base import quadrature, rejection
 from fplab.base.arguments import Array, place
 from fplab.base.errors import InputError
+from fplab.model.coefficients import stacked
+from fplab.model.domain import OPEN
 from fplab.solver.history import Frame
 
 #: The fewest panels on an axis, in 1D and 2D. A feature of f can hide between their points.
@@ -48,7 +50,19 @@ def expectation(
     notable = sizes > 1e-3 * rtol * sizes.sum() / len(sizes)
     faint = frame.evaluate(points[notable])[:, 0] < _UNKNOWN * floor
     beyond = sizes[notable][faint].sum()
+    if not sizes.any() and _acts_outside(frame, f):
+        beyond = floor * np.median(mesh.volumes)
     return Expectation(terms.sum() / frame.mass, sizes.sum(), beyond, error / frame.mass)
+
+
+def _acts_outside(frame: Frame, f: Callable[[Array], Array]) -> bool:
+    """Whether f is other than zero somewhere beyond the open ends."""
+    lines, steps = [], np.geomspace(1e-2, 1e6, 60)
+    for axis in frame.mesh.axes:
+        far = (axis.upper - axis.lower) * steps
+        sides = zip((axis.lower - far, axis.upper + far), axis.ends, strict=True)
+        lines.append(np.concatenate([axis.nodes[::4], *(x for x, end in sides if end == OPEN)]))
+    return bool(np.nan_to_num(f(stacked(np.ix_(*lines)).reshape(-1, len(lines)))).any())
 
 
 @cache

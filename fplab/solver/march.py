@@ -1,7 +1,7 @@
 """One pass from the first time to the last, slab by slab, with the shadow close behind."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,7 @@ class _Trial(NamedTuple):
     haste: float
     #: The length that would have just met the target for the series in time.
     ideal: float
+    leak: float
 
     @property
     def sound(self) -> bool:
@@ -88,6 +89,10 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
         end = Frame(at_rest(mesh, window.length), course.frames[-1].copy())
         if not mesh.closed and end.mass < EXTINCT:
             return
+        # Over a very long time, even the trickle through an open end adds up.
+        if mesh.closed and not rough and trial.leak > 1e-6 * max(job.targets.tol, 1e-6):
+            deeper = max(job.layout.targets.deeper / 8, 1e-12)
+            job.layout.targets = replace(job.targets, deeper=deeper)
         t, source = window.t1, end.on
         # While a density spreads, each slab can be a steady factor longer than the last.
         trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else 1.0
@@ -115,6 +120,11 @@ def _slab(
 ) -> tuple[Mesh, _Trial]:
     t1, before = job.span[1], None
     for _ in range(_TRIES):
+        if length < 64 * np.spacing(abs(t)):
+            raise Unresolved(
+                f"At t = {t:.9g} the density changes faster than float64 can count the time. The SDE "
+                "may blow up then: end before it. If t0 is large, shift it to zero."
+            )
         mesh = job.layout.mesh(needs, mesh, t, length, rough)
         end = t1 if length >= (t1 - t) * (1 - 1e-9) else t + length
         window, values = open_window(job.coefficients, mesh, t, end, job.span, job.targets.coefficients)
@@ -155,7 +165,7 @@ def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
         folds = np.log(scales[2, 0] / max(scales[2, -1], 1e-16 * scales[2, 0]))
         haste = max(haste, max(folds / _FOLDS, 0) ** (count / _RESPONSE))
     ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
-    return _Trial(window, course, terms, showings, haste, ideal)
+    return _Trial(window, course, terms, showings, haste, ideal, scales[2, 0] - scales[2, -1])
 
 
 def _cut_short(job: Job, mesh: Mesh, trial: _Trial) -> _Trial:

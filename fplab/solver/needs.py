@@ -87,6 +87,7 @@ def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), gain: float
         seam[:, 2] = seam[:, 2].max()
     cells *= _UNEVEN if len(clusters) > len(pins) else 1
     n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)
+    n |= ends[0] == PERIODIC  # on an even ring, drift alone would never move a sawtooth
     return Axis(float(need.lower), float(need.upper), n, ends, level, clusters, need.speed, cores)
 
 

@@ -84,23 +84,32 @@ def _of_shape(setting: _Setting, shape: Shape) -> Opening:
     coefficients, (t0, t1) = setting.coefficients, setting.span
     domain = coefficients.domain
     centres = _indoors(shape.centres, domain, shape.widths)
-    if shape.breaks is None or any(map(_is_rough, shape.breaks, domain, shape.needs, _tallest(shape, domain, setting.targets))):
+    if shape.breaks is None or any(map(_breaks_inside, shape.breaks, domain, shape.needs)):
         return _of_rough_shape(setting, shape, centres)
+    # Where the start is not zero on an absorbing wall, it jumps there as soon as time begins.
+    touched = [_absorbed_at(shape, k, interval, setting.targets) for k, interval in enumerate(domain)]
+    rough = any(map(len, touched))
     moved = motion(coefficients, centres, t0, t1 - t0)
     length = moved.when(np.maximum(moved.drifted, moved.diffused / 0.9) / shape.widths)
+    length = min(length, _warm_up(setting, centres)[0]) if rough else length
     drifted, diffused = (part.max(axis=0) for part in moved.after(length))
     grown = drifted + 3.3 * diffused * (shape.scanned is not None)
-    needs = [
-        Need(n.lower - g, n.upper + g, n.edges, n.density * (1 if noisy else _NO_NOISE))
-        for n, g, noisy in zip(shape.needs, grown, diffused, strict=True)
-    ]
+    needs = []
+    for need, more, width, walls in zip(shape.needs, grown, diffused, touched, strict=True):
+        density = need.density * (1 if width else _NO_NOISE)
+        need = Need(need.lower - more, need.upper + more, need.edges, density)
+        if len(walls) and width:
+            fine = np.full(len(walls), 0.7 * setting.targets.per_sigma / width)
+            need = need.finer(stretches(walls - 5 * width, walls + 5 * width, fine))
+        needs.append(need)
 
     def on(mesh: Mesh) -> Array:
-        lines = [[axis.nodes + shift for shift in _images(*pair)] for axis, *pair in zip(mesh.axes, shape.needs, domain, strict=True)]
+        shifts = map(_images, shape.needs, domain)
+        lines = [axis.nodes + each[:, None] for axis, each in zip(mesh.axes, shifts, strict=True)]
         values = sum(shape.on_lines(list(image)) for image in product(*lines))
-        return values / ((values * mesh.measure).sum() or 1)
+        return values / ((values * (mesh.volumes if rough else mesh.measure)).sum() or 1)
 
-    return Opening(t0, on, list(map(_wrapped, needs, domain)), length)
+    return Opening(t0, on, list(map(_wrapped, needs, domain)), length, rough, rough)
 
 
 def _indoors(x: Array, domain: tuple[Interval, ...], widths: Array) -> Array:
@@ -110,26 +119,25 @@ def _indoors(x: Array, domain: tuple[Interval, ...], widths: Array) -> Array:
     return confinement.wrapped(np.clip(x, lower + margin, upper - margin), domain)
 
 
-def _tallest(shape: Shape, domain: tuple[Interval, ...], targets: Targets) -> list[list[bool]]:
-    """For each end of each axis, whether it absorbs and the start is not negligible on it."""
-    found = [[False, False] for _ in domain]
-    for k, interval in enumerate(domain):
-        for side, wall in enumerate((interval.lower, interval.upper)):
-            if interval.ends[side] == ABSORBING:
-                lines = [np.linspace(need.lower, need.upper, 257) for need in shape.needs]
-                lines[k] = np.array([np.nextafter(wall, np.inf * (0.5 - side))])
-                least = 30 * targets.depth * targets.edge * shape.at(shape.centres).max()
-                found[k][side] = shape.on_lines(lines).max() > least
-    return found
+def _absorbed_at(shape: Shape, axis: int, interval: Interval, targets: Targets) -> Array:
+    """The absorbing walls of one axis on which the start is not negligible."""
+    found = []
+    for end, wall, inward in zip(interval.ends, (interval.lower, interval.upper), (1, -1), strict=True):
+        if end == ABSORBING:
+            lines = [np.linspace(need.lower, need.upper, 257) for need in shape.needs]
+            lines[axis] = np.array([np.nextafter(wall, inward * np.inf)])
+            least = 30 * targets.depth * targets.edge * shape.at(shape.centres).max()
+            found += [wall] * bool(shape.on_lines(lines).max() > least)
+    return np.array(found)
 
 
-def _is_rough(breaks: list[float], interval: Interval, need: Need, absorbed: list[bool]) -> bool:
+def _breaks_inside(breaks: list[float], interval: Interval, need: Need) -> bool:
     if interval.periodic or interval.ends == (OPEN, OPEN):
         return bool(breaks)
     hair = 1e-9 * (need.upper - need.lower)
     inner = [x for x in breaks if interval.lower + hair < x < interval.upper - hair]
     # One break at a wall is the end of the box, and a second is a singularity there.
-    return bool(inner) or any(absorbed) or len({round(x / hair / 1e3) for x in breaks}) < len(breaks)
+    return bool(inner) or len({round(x / hair / 1e3) for x in breaks}) < len(breaks)
 
 
 def _images(need: Need, interval: Interval) -> Array:

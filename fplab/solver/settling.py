@@ -4,7 +4,7 @@ With absorbing walls this is the shape that the surviving mass settles into.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -101,6 +101,9 @@ def settle(coefficients: Coefficients, targets: Targets, budget: Budget, refusal
     scouting = replace(targets, tol=max(_SCOUTING, targets.tol), care=1.0, deeper=1.0)
     needs, centres = attractors.first_needs(coefficients, scouting)
     try:
+        box = np.array([(need.lower, need.upper) for need in needs]).T
+        if (point := attractors.way_out(coefficients, *box)) is not None:
+            raise _Unsettled(f"mass that gets as far as x = {place(point)} drifts off for good.")
         needs = _adapt(coefficients, scouting, needs, centres, budget)[2]
         wider = (targets.sigmas(1.0) / scouting.sigmas(1.0) - 1) / 3
         needs = [
@@ -112,9 +115,6 @@ def settle(coefficients: Coefficients, targets: Targets, budget: Budget, refusal
         raise Unresolved(f"{refusal}: {error} Add a drift that confines it, or reflecting walls.") from None
     except OverBudget as error:
         raise Unresolved(f"{refusal} that a grid can hold: it may spread or collapse without end. {error}".replace(" At t = 0 the", " The")) from None
-    box = np.array([(axis.lower, axis.upper) for axis in generator.mesh.axes]).T
-    if (point := attractors.way_out(coefficients, *box)) is not None:
-        raise Unresolved(f"{refusal}: mass that gets as far as x = {place(point)} drifts off for good. Add a wall, or a drift that confines it.")
     return generator, p, centres
 
 
@@ -128,6 +128,8 @@ def _adapt(coefficients: Coefficients, targets: Targets, needs: list[Need], cent
         mesh = layout.mesh(needs, None, 0.0, 1.0)
         budget.spend(2e-3 + shifted.factor_seconds(mesh), 0.0)
         generator = Generator(coefficients, mesh, targets.order)
+        if not generator.values[mesh.dim :].any():
+            raise Unresolved("The SDE has no stationary density, as it has no noise. Add some.")
         with np.errstate(all="ignore"):
             p = generator.settled(centres)
         if not np.isfinite(p).all():
@@ -141,9 +143,18 @@ def _adapt(coefficients: Coefficients, targets: Targets, needs: list[Need], cent
         needs = [showing.settling(spills, ripples, x) for showing, x in zip(showings, centres.T, strict=True)]
         if all(showing.worst.max() <= SLACK for showing in showings):
             return generator, p, needs
-        if any(need.upper - need.lower > 1e14 * first for need, first in zip(needs, reach, strict=True)):
+        if any(map(partial(_fills, mesh, p), range(mesh.dim), reach)):
             break
     raise _Unsettled("its mass spreads without end, or gathers in a point.")
+
+
+def _fills(mesh: Mesh, p: Array, k: int, first: float) -> bool:
+    """Whether an axis has far outgrown its `first` length, and the mass has kept pace with it."""
+    axis = mesh.axes[k]
+    masses = np.abs(p * mesh.volumes).sum(axis=1 - (k + 2 - mesh.dim))
+    low, high = np.interp([0.05, 0.95], np.cumsum(masses) / masses.sum(), axis.nodes)
+    length = axis.upper - axis.lower
+    return bool(length > 1e14 * first or (length > 300 * first and high - low > 0.05 * length))
 
 
 def _valley(mesh: Mesh, p: Array, centres: Array) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
-from fplab.model.domain import OPEN
+from fplab.model.domain import OPEN, PERIODIC
 from fplab.solver import interpolation
 from fplab.solver.axis import Axis
 from fplab.solver.history import Slab
@@ -46,6 +46,7 @@ def coarser(mesh: Mesh, trim: bool, share: float = 0.0) -> Mesh:
             lower = inner[0] if axis.ends[0] == OPEN else lower
             upper = inner[1] if axis.ends[1] == OPEN else upper
         clusters, n = axis.clusters, int(COARSER * n)
+        n -= axis.ends[0] == PERIODIC and n % 2 == 0
         if len(axis.cores):  # a pin's error shows only if its width changes, and then its cells do
             clusters = clusters.copy()
             clusters[: len(axis.cores), 1] *= _WIDER

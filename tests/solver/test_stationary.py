@@ -92,7 +92,8 @@ def test_decay_rates(name):
 
 def test_modes_and_frequencies():
     mode = fp.spectrum(fp.SDE("-x", 2**0.5), 1).mode[0]
-    assert np.abs(mode) == pytest.approx(np.abs(mode.x) * np.exp(-(mode.x**2) / 2) / 2, abs=5e-3)
+    x = mode.x.values
+    assert np.abs(mode.values) == pytest.approx(np.abs(x) * np.exp(-(x**2) / 2) / 2, abs=5e-3)
     assert fp.spectrum(SPECTRA["ring"][0], 4).frequency.values == pytest.approx([5, -5, 10, -10], rel=1e-5)
 
 
