@@ -18,6 +18,8 @@ Progress: TypeAlias = Callable[[str, float], None]
 
 def reals(value: Any, name: str, *, finite: bool = True) -> Array:
     """`value` as a float64 array."""
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise InputError(f"{name} has masked entries, which would count. Drop or fill them.")
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fplab.base.arguments import Array
-from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
+from fplab.base.threads import plain_blas
 
 NODES = 13
 # The outer nodes lie a hair inside the panel: no jump can hide, and an end may be singular.

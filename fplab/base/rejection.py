@@ -17,11 +17,26 @@ def draw(
     density: Callable[[Array], Array], edges: Sequence[Array], corners: Array, n: int, seed: int
 ) -> Array:
     """n points from `density`, given its values at the corners of cells that resolve it."""
+    return under(density, edges, envelope_of(corners), n, seed)
+
+
+def envelope_of(corners: Array) -> Array:
+    """A height for each cell, above those at its corners."""
     envelope = np.maximum(corners, 0) * _HEADROOM
-    for axis in range(len(edges)):
+    for axis in range(corners.ndim):
         envelope = np.maximum(np.delete(envelope, 0, axis), np.delete(envelope, -1, axis))
-    widths = [np.diff(axis) for axis in edges]
-    ladder = np.cumsum(envelope * reduce(np.multiply.outer, widths))
+    return envelope
+
+
+def masses(edges: Sequence[Array], envelope: Array) -> Array:
+    return envelope * reduce(np.multiply.outer, map(np.diff, edges))
+
+
+def under(
+    density: Callable[[Array], Array], edges: Sequence[Array], envelope: Array, n: int, seed: int
+) -> Array:
+    """n points from `density`, which nowhere exceeds the envelope of its cell."""
+    widths, ladder = [np.diff(axis) for axis in edges], np.cumsum(masses(edges, envelope))
     out = np.empty((n, len(edges)))
 
     def fill(block: slice) -> None:

@@ -7,6 +7,7 @@ that it depends on. Every result is a list of entries, each a number or such an 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +15,15 @@ import numpy as np
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
-from fplab.model import callables, formula
+from fplab.model import callables, formula, slopes
 from fplab.model.domain import Interval
 from fplab.model.formula import Program, Tree
 
 Coordinates: TypeAlias = Sequence[Array]
 Entries: TypeAlias = list[Any]
 VARIABLES = ("x", "y")
+#: Where a callable is searched for a dependence on time: a factor of 1.7 apart.
+_TIMES = np.geomspace(1.3e-7, 1.7e6, 60)
 
 
 def stacked(coordinates: Coordinates) -> Array:
@@ -39,9 +42,7 @@ def _pointwise(f: Callable[[Array, float], Array], coordinates: Coordinates, t: 
     order = np.argsort(flat[:, -1], kind="stable")
     x, when = flat[order, :-1], flat[order, -1]
     cuts = [0, *(np.flatnonzero(np.diff(when)) + 1), len(when)]
-    parts = np.concatenate(
-        [f(x[i:j], float(when[i])) for i, j in zip(cuts, cuts[1:], strict=False)]
-    )
+    parts = np.concatenate([f(x[i:j], float(when[i])) for i, j in pairwise(cuts)])
     values = np.empty((parts[0].size, len(flat)))
     values[:, order] = parts.reshape(len(flat), -1).T
     return list(values.reshape(-1, *both.shape[:-1]))
@@ -88,7 +89,8 @@ class Coefficients:
         """Whether time plays no part. Callables are judged at the points x, at a range of times."""
         if self.from_formulas:
             return not self.may_use_time
-        first, *later = (self.sampled(x, t, False) for t in (0.0, 1e-3, 0.13, 0.77, 9.1, 1.3e3, 1.7e6))
+        first = self.sampled(x, 0.0, False)
+        later = (self.sampled(x, t, False) for t in _TIMES)
         return all(np.array_equal(first, values, equal_nan=True) for values in later)
 
     def drift(self, x: Coordinates, t: Any) -> Entries:
@@ -98,11 +100,14 @@ class Coefficients:
             given = self._drift(*x, t)
         if not self.stratonovich:
             return given
-        sigma, slopes = self.noise(x, t), self._noise_slopes(x, t)
-        return [
-            b + 0.5 * sum(_dot(sigma[j], slopes[j][i]) for j in range(self.dim))
-            for i, b in enumerate(given)
-        ]
+        if self.dim == 1:
+            return [given[0] + 0.25 * self.divergence(x, t)[0]]
+        sigma, rates = self.noise(x, t), self._noise_slopes(x, t)
+        with np.errstate(all="ignore"):
+            return [
+                b + 0.5 * sum(_dot(sigma[j], rates[j][i]) for j in range(self.dim))
+                for i, b in enumerate(given)
+            ]
 
     def noise(self, x: Coordinates, t: Any) -> list[Entries]:
         """The rows of σ."""
@@ -119,17 +124,37 @@ class Coefficients:
 
     def divergence(self, x: Coordinates, t: Any) -> Entries:
         """∇·a."""
-        if not callable(self.given_noise) and not self._noise.uses - {"t"}:
+        if callable(self.given_noise):
+            return _pointwise(self._numerical_divergence, x, t)
+        if not self._noise.uses - {"t"}:
             return [0.0] * self.dim
-        sigma, slopes, axes = self.noise(x, t), self._noise_slopes(x, t), range(self.dim)
+        sigma, rates, axes = self.noise(x, t), self._noise_slopes(x, t), range(self.dim)
         with np.errstate(all="ignore"):
-            return [
-                sum(_dot(slopes[j][i], sigma[j]) + _dot(sigma[i], slopes[j][j]) for j in axes)
+            found: Entries = [
+                sum(_dot(rates[j][i], sigma[j]) + _dot(sigma[i], rates[j][j]) for j in axes)
                 for i in axes
             ]
+        if not any(np.isnan(entry).any() for entry in found):
+            return found
+        # Where σ vanishes as a root, the product rule gives 0 · ∞ although a is smooth.
+        both = stacked([*found, *x, t])
+        gaps = np.isnan(both[..., : self.dim]).any(axis=-1)
+        *where, when = both[gaps][:, self.dim :].T
+        both[gaps, : self.dim] = stacked(_pointwise(self._numerical_divergence, where, when))
+        return [both[..., i] for i in axes]
+
+    def _numerical_divergence(self, x: Array, t: float) -> Array:
+        def along(j: int) -> Array:
+            return self._slope(x, t, j, lambda sigma: np.einsum("nik,nk->ni", sigma, sigma[:, j]))
+
+        return np.sum([along(j) for j in range(self.dim)], axis=0)
+
+    def _slope(self, x: Array, t: float, axis: int, form: Callable[[Array], Array]) -> Array:
+        limits = self.domain[axis].lower, self.domain[axis].upper
+        return slopes.slope(lambda z: self._call_noise(z, t), x, axis, limits, form)
 
     def sampled(self, x: Coordinates, t: Any, strict: bool = True) -> Array:
-        """The entries of b and then those of a, along a new first axis, and if `strict`, all finite."""
+        """The entries of b and then of a, along a new first axis; if `strict`, all finite."""
         entries = self.drift(x, t) + self.covariance(x, t)
         values = np.empty((len(entries), *np.broadcast(*x, t).shape))
         for row, entry in zip(values, entries, strict=True):
@@ -150,8 +175,10 @@ class Coefficients:
         return [entries[i * m : (i + 1) * m] for i in range(self.dim)]
 
     def _call_noise(self, x: Array, t: float) -> Array:
-        assert callable(self.given_noise)
-        return callables.matrices(self.given_noise, "noise", x, t)
+        """σ at (n, d) points, as (n, d, m)."""
+        if callable(self.given_noise):
+            return callables.matrices(self.given_noise, "noise", x, t)
+        return stacked([*self._noise(*x.T, t), x[:, 0]])[:, :-1].reshape(len(x), self.dim, -1)
 
     def _noise_slopes(self, x: Coordinates, t: Any) -> list[list[Entries]]:
         """∂_j σ_ik at [j][i][k]."""
@@ -159,8 +186,7 @@ class Coefficients:
             return [self._rows(program(*x, t)) for program in self._slopes]
 
         def along(axis: int) -> Callable[[Array, float], Array]:
-            limits = self.domain[axis].lower, self.domain[axis].upper
-            return lambda z, s: callables.slope(lambda p: self._call_noise(p, s), z, axis, limits)
+            return lambda z, s: self._slope(z, s, axis, np.asarray)
 
         return [self._rows(_pointwise(along(axis), x, t)) for axis in range(self.dim)]
 

@@ -49,6 +49,8 @@ _OPERATIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "expm1": (np.expm1, ("exp(u)",)),
     "log": (np.log, ("1/u",)),
     "log1p": (np.log1p, ("1/(1 + u)",)),
+    "log2": (np.log2, ("1/log(2)/u",)),
+    "log10": (np.log10, ("1/log(10)/u",)),
     "sin": (np.sin, ("cos(u)",)),
     "cos": (np.cos, ("-sin(u)",)),
     "tan": (np.tan, ("1 + tan(u)^2",)),
@@ -112,6 +114,8 @@ def parse(text: str, names: Mapping[str, Tree], label: str = "formula") -> Tree:
 
     # An underscore for the first letter hides a reserved word and keeps every column.
     masked = _RESERVED.sub(lambda found: "_" + found[0][1:], source)
+    if not source:
+        raise InputError(f'The {label} is empty. For none, write "0".')
     if "#" in masked:
         raise refuse(masked.index("#"), "a formula holds no comments.")
     try:
@@ -187,6 +191,12 @@ def _translate(
             if len(trees) != needed:
                 raise fail(f"{name} takes {needed} argument(s), not {len(trees)}.")
             return apply(operation, *trees)
+        case ast.Call(func=ast.Attribute(attr=name)) | ast.Attribute(attr=name):
+            raise fail(f"a name has no prefix. Write {name} alone.")
+        case ast.Call(func=ast.Constant() | ast.BinOp() | ast.Call()):
+            raise fail("write every product with *, as in 2*(x + 1), and a power as sin(x)^2.")
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+            raise fail("join conditions with the words and, or.")
     raise fail(
         "only numbers, names, + - * / ^, comparisons and functions such as sin(x) may appear."
     )
@@ -257,12 +267,12 @@ class Program:
         def slot(tree: Tree) -> int:
             if id(tree) not in seen:
                 branch = isinstance(tree, tuple)
-                key: Any = (tree[0], tuple(map(slot, tree[1:]))) if branch else tree
+                key = (tree[0], tuple(map(slot, tree[1:]))) if branch else tree
                 if key not in slots:
                     slots[key] = len(slots)
                     self._constants.append(None if branch else tree)
                     if branch:
-                        self._steps.append((slots[key], *key))
+                        self._steps.append((slots[key], key[0], key[1]))
                 seen[id(tree)] = slots[key]
             return seen[id(tree)]
 

@@ -40,15 +40,18 @@ class SDE:
     ) -> None:
         self.domain = intervals(domain)
         self.calculus = arguments.choice(calculus, "calculus", ("ito", "stratonovich"))
-        if not isinstance(params or {}, Mapping):
+        if not isinstance(params, Mapping | None):
             raise InputError(f"params = {params!r} must map names to numbers, as in {{'k': 1.0}}.")
         self.params = {k: arguments.number(v, f"params[{k!r}]") for k, v in (params or {}).items()}
+        if not isinstance(names, Sequence | None):
+            raise InputError(f"names = {names!r} must list a word for each axis, as in ('x', 'v').")
         self._names = None if names is None else (names,) if isinstance(names, str) else (*names,)
         self._drift, self._noise = _listed(drift, "drift"), _listed(noise, "noise")
         if not callable(self._drift) and not isinstance(self._drift, list):
             self._drift = [self._drift]
         self.dim = self._stated_dimension()
         self._coefficients: dict[int, Coefficients] = {}
+        self.symbols(self.dim or 1)
         self.coefficients(self.dim or 2)
 
     def _stated_dimension(self) -> int | None:
@@ -119,7 +122,9 @@ class SDE:
         """A user's formula or callable f(x, t), as a function from (n, d) points to (n,)."""
         if callable(f):
             return lambda x, t: callables.scalars(f, "f", x, t)
-        tree = formula.parse(f, self.symbols(dim)) if isinstance(f, str) else arguments.number(f, "f")
+        tree = (
+            formula.parse(f, self.symbols(dim)) if isinstance(f, str) else arguments.number(f, "f")
+        )
         program = formula.Program([tree], (*VARIABLES[:dim], "t"))
         return lambda x, t: np.broadcast_to(program(*x.T, t)[0], len(x))
 
@@ -135,7 +140,7 @@ class SDE:
         """σ, with shape (n, d, m)."""
         coefficients, coordinates, when, shape, _ = self._at(x, t)
         rows = [_columns(row, coordinates) for row in coefficients.noise(coordinates, when)]
-        return np.stack(rows, axis=1).reshape(*shape, len(rows), rows[0].shape[1])
+        return _shaped(np.stack(rows, axis=1), (*shape, len(rows), rows[0].shape[1]))
 
     def noise_covariance(self, x: Any, t: Any) -> Array:
         """a = σσᵀ, with shape (n, d, d)."""
@@ -147,11 +152,13 @@ class SDE:
         dim = self.dim or (2 if given.ndim > 1 and given.shape[-1] > 1 else 1)
         points, scalar_shape, vector_shape = arguments.points(given, dim)
         when = arguments.times(t, len(points))[()]
+        if not len(points):  # one point that is no place shows how many columns σ has
+            points, when = np.full((1, dim), np.nan), np.append(when, 0)[0]
         return self.coefficients(dim), list(points.T), when, scalar_shape, vector_shape
 
     def _evaluate(self, entries: Callable[..., list[Any]], x: Any, t: Any) -> Array:
         coefficients, coordinates, when, _, shape = self._at(x, t)
-        return _columns(entries(coefficients, coordinates, when), coordinates).reshape(shape)[()]
+        return _shaped(_columns(entries(coefficients, coordinates, when), coordinates), shape)
 
     def stated(self) -> dict[str, Any] | None:
         """The arguments that build this SDE again, as plain data; None if any is a callable."""
@@ -168,7 +175,11 @@ class SDE:
 
     def __repr__(self) -> str:
         drift = self._drift[0] if self.dim == 1 and not callable(self._drift) else self._drift
-        extras = {"domain": self.domain, "params": self.params, "names": self._names}
+        extras: dict[str, Any] = {
+            "domain": self.domain,
+            "params": self.params,
+            "names": self._names,
+        }
         extras |= {"calculus": self.calculus != "ito" and self.calculus}
         shown = "".join(f", {name}={value!r}" for name, value in extras.items() if value)
         return f"SDE({drift!r}, {self._noise!r}{shown})"
@@ -176,6 +187,10 @@ class SDE:
 
 def _columns(entries: list[Any], coordinates: list[Array]) -> Array:
     return np.stack(np.broadcast_arrays(*entries, coordinates[0])[:-1], axis=1)
+
+
+def _shaped(values: Array, shape: tuple[int, ...]) -> Array:
+    return np.empty(shape) if 0 in shape else values.reshape(shape)[()]
 
 
 def _listed(given: Any, label: str, outermost: bool = True) -> Any:

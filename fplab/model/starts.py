@@ -6,16 +6,19 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from fplab.base import arguments, quadrature, rejection
 from fplab.base.arguments import Array
-from fplab.base.errors import InputError
+from fplab.base.errors import InputError, Unresolved
 from fplab.model import callables, formula
 from fplab.model.coefficients import VARIABLES, stacked
 
 #: Points along each axis at which a Density is first looked at, in 1D and in 2D.
 SCAN = (2**17, 2**10)
+#: Widths must lie between this and its inverse.
+_NARROWEST = 1e-150
+_MOST_TRIES = 1000
 
 
 def _point(value: Any, name: str) -> Array:
@@ -44,6 +47,9 @@ def _covariances(covs: Any, stds: Any, k: int, dim: int, names: tuple[str, str])
     elif given.shape in ((), (k,), (k, 1), (k, dim), (1, dim)):
         if (given <= 0).any():
             raise InputError(f"{name} holds {given.min():g}, but must be above zero. See fp.Point.")
+        if not _NARROWEST < given.min() <= given.max() < 1 / _NARROWEST:
+            wrong = given.flat[np.abs(np.log(given)).argmax()]
+            raise InputError(f"{name} holds {wrong:g}, too extreme to square. Use other units.")
         rows = given.reshape(-1, 1) if given.ndim < 2 else given
         full = np.broadcast_to(rows ** (1 + (covs is None)), (k, dim))[:, :, None] * np.eye(dim)
     else:
@@ -53,11 +59,11 @@ def _covariances(covs: Any, stds: Any, k: int, dim: int, names: tuple[str, str])
         )
     diagonal = np.einsum("kii->ki", full)
     with np.errstate(all="ignore"):
-        correlation = full / np.sqrt(diagonal[:, :, None] * diagonal[:, None, :])
+        correlation = full / np.sqrt(diagonal[:, :, None]) / np.sqrt(diagonal[:, None, :])
     bad = ~(diagonal > 0).all(axis=1)
     if dim == 2:
         upper, lower = correlation[:, 0, 1], correlation[:, 1, 0]
-        bad |= ~((np.abs(upper) < 1) & (np.abs(upper - lower) < 1e-6))
+        bad |= ~((np.abs(upper) < 1 - 1e-15) & (np.abs(upper - lower) < 1e-6))
     if bad.any():
         raise InputError(
             f"{name} holds {full[bad][0].tolist()}; it must be symmetric and positive definite."
@@ -83,7 +89,7 @@ class Mixture:
             )
         if shares.min() < 0 or not shares.any():
             raise InputError(f"weights = {reprlib.repr(weights)} must be 0 or more, and not all 0.")
-        self.dim = centres.shape[1]
+        self.dim, shares = centres.shape[1], np.ldexp(shares, -np.frexp(shares.max())[1])
         self.covs = _covariances(covs, stds, len(shares), self.dim, self._arguments)[shares > 0]
         self.weights, self.means = shares[shares > 0] / shares.sum(), centres[shares > 0]
 
@@ -239,19 +245,39 @@ class Density:
     def density(self, x: Any) -> Array:
         points, shape, _ = arguments.points(x, self.dim)
         inside = ((points >= self.lower) & (points <= self.upper)).all(axis=1)
-        values = np.zeros(len(points))
+        values = np.where(np.isnan(points).any(axis=1), np.nan, 0)
         values[inside] = self.height([*points[inside].T]) / self.rule.terms.sum()
         return values.reshape(shape)[()]
 
     def sample(self, n: int, *, seed: Any = None) -> Array:
-        if self.dim == 1:  # the rule's points crowd in on every jump and spike
-            edges = [np.unique(self.rule.points)]
-        else:
-            shares = np.linspace(1e-12, 1 - 1e-12, SCAN[1])
-            edges = [self.lattice(axis, shares) for axis in range(2)]
-        corners = self.height(list(np.ix_(*edges)))
         size, stream = arguments.count(n, "n"), arguments.seed_of(seed)
-        return rejection.draw(lambda x: self.height([*x.T]), edges, corners, size, stream)
+        return rejection.under(lambda x: self.height([*x.T]), *self._envelope, size, stream)
+
+    @cached_property
+    def _envelope(self) -> tuple[list[Array], Array]:
+        """The edges of cells, and a height above f in each."""
+        points, terms, _ = self.rule  # its points crowd in on every jump and spike
+
+        def quantile(values: Array, shares: Any) -> Array:
+            return np.quantile(values, shares, weights=terms, method="inverted_cdf")
+
+        if self.dim == 1:
+            edges = [np.unique(points)]
+            return edges, rejection.envelope_of(self.height(edges))
+        even = np.linspace(1e-12, 1 - 1e-12, SCAN[1] // 2)
+        shares = np.union1d(even[1:-1], expit(np.linspace(-16, 16, 128)))
+        edges = [np.union1d(self.lattice(k, even), quantile(points[:, k], shares)) for k in (0, 1)]
+        envelope = rejection.envelope_of(self.height(list(np.ix_(*edges))))
+        # A ridge may pass between corners. The very highest values are those next to a pole.
+        heights = self.height([*points.T])
+        cells = tuple(np.searchsorted(e[1:-1], x) for e, x in zip(edges, points.T, strict=True))
+        np.maximum.at(envelope, cells, 1.25 * np.minimum(heights, quantile(heights, 1 - 1e-6)))
+        if rejection.masses(edges, envelope).sum() > _MOST_TRIES * terms.sum():
+            raise Unresolved(
+                f"{self!r} is too sharp to draw from: a point would take over {_MOST_TRIES:,} "
+                "tries. Smooth it, or give draws of your own as fp.Samples(points)."
+            )
+        return edges, envelope
 
     def __repr__(self) -> str:
         return f"Density({self.f!r}, {self.lower.tolist()}, {self.upper.tolist()})"
@@ -335,8 +361,21 @@ def as_start(start: Any) -> Start:
         return start
     if type(start).__name__ == "multivariate_normal_frozen":
         return Gaussian(start.mean, cov=start.cov)
+    if getattr(getattr(start, "dist", None), "name", None) == "vonmises":
+        from scipy.stats import vonmises_line  # one turn of a pdf that repeats for ever
+
+        turn = vonmises_line(*start.args, **start.kwds)
+        return Density(turn.pdf, *turn.support())
     if hasattr(start, "pdf") and (hasattr(start, "rvs") or hasattr(start, "sample")):
-        return Frozen(start)
+        try:
+            return Frozen(start)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The SciPy start cannot be used: {error}\nGive one distribution with all of its "
+                "parameters, as in scipy.stats.gamma(3), or state its pdf with fp.Density."
+            ) from None
     raise InputError(
         f"start = {reprlib.repr(start)} is not a law. Use fp.Point(x), fp.Gaussian, fp.Mixture, "
         "fp.Uniform, fp.Density, fp.Samples(points), or a frozen SciPy distribution with a pdf."
