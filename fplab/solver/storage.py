@@ -10,7 +10,7 @@ import xarray as xr
 from fplab.base import files
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
-from fplab.model.catalogue import CATALOGUE
+from fplab.model.catalogue import CATALOGUE, Chain
 from fplab.model.domain import Interval
 from fplab.model.sde import SDE
 from fplab.solver.axis import Axis
@@ -22,6 +22,8 @@ from fplab.solver.record import Record
 from fplab.solver.solution import Solution
 
 FORMAT = 1
+#: The shares of the time span, and of each axis, at which a file records the coefficients.
+_PROBED = np.linspace(0.02, 0.97, 12)
 
 
 def save(truth: Solution, path: str | PathLike[str]) -> None:
@@ -30,8 +32,9 @@ def save(truth: Solution, path: str | PathLike[str]) -> None:
     times = None if truth.stationary else np.linspace(truth.t_min, truth.t1, 5)
     data = truth.to_xarray(times, points=(1001, 81)[truth.dim - 1], fields=("density", "score"))
     for name, history in (("solution", record.history), ("shadow", record.shadow)):
-        parts = [part.ravel() for slab in history.slabs for part in (slab.terms, slab.outflow) if part is not None]
-        data[f"{name}_terms"] = f"{name}_term", np.concatenate(parts)
+        parts = [part for slab in history.slabs for part in (slab.terms, slab.outflow)]
+        numbers = np.concatenate([part.ravel() for part in parts if part is not None])
+        data[f"{name}_terms"] = f"{name}_term", numbers
         layout = {"early": history.early.tolist(), "slabs": list(map(_described, history.slabs))}
         data[f"{name}_layout"] = json.dumps(layout)
     data["trusted_floor"] = "trusted_time", record.floors
@@ -44,7 +47,7 @@ def save(truth: Solution, path: str | PathLike[str]) -> None:
         "t_min": truth.t_min,
         "singular": record.singular,
         "stationary": truth.stationary,
-        "probes": truth.fingerprint(),
+        "probes": _probes(truth),
     }
     data["problem"] = json.dumps(problem)
     data.attrs = provenance(truth) | {"fplab_format": FORMAT}
@@ -66,28 +69,67 @@ def load(path: str | PathLike[str], sde: SDE | None = None) -> Solution:
     A file cannot hold callables. If the SDE had any, pass it again as `sde` for the members that
     need its coefficients, such as `velocity` and the samplers.
     """
+    if not isinstance(sde, SDE | None):
+        raise InputError(f"sde = {sde!r} must be the fp.SDE that {path} was solved for.")
     try:
         data = xr.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as a NetCDF file from Solution.save: {error}") from None
+        raise InputError(
+            f"{path} cannot be read as a NetCDF file from Solution.save: {error}"
+        ) from None
     if "fplab_format" not in data.attrs:
-        raise InputError(f"{path} is not a saved solution. Open other results with xarray.open_dataset.")
+        raise InputError(
+            f"{path} is not a saved solution. Open other results with xarray.open_dataset."
+        )
     if (version := data.attrs["fplab_format"]) != FORMAT:
         raise InputError(
             f"{path} has format {version}, from fplab {data.attrs.get('fplab_version')}, and this "
             f"fplab reads format {FORMAT}. Upgrade fplab."
         )
     try:
-        truth, probes = _solution(data, sde)
+        problem = json.loads(data["problem"].item())
+        truth = _solution(data, problem, sde)
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(f"{path} is damaged, or does not fit sde=: {error}") from None
-    if sde is not None and probes and not np.allclose(truth.fingerprint() or np.nan, probes, rtol=1e-7, atol=1e-9 * np.abs(probes).max()):
-        raise InputError(f"sde = {sde!r} is not the SDE that {path} was solved for, {data.attrs['sde']}.")
+    if sde is not None and not _fits(truth, problem):
+        raise InputError(
+            f"sde = {sde!r} is not the SDE that {path} was solved for, {data.attrs['sde']}: "
+            "their coefficients or their domains differ. Pass that one, or solve again."
+        )
     return truth
 
 
-def _solution(data: xr.Dataset, sde: SDE | None) -> tuple[Solution, list[float] | None]:
-    problem, attrs = json.loads(data["problem"].item()), data.attrs
+def _fits(truth: Solution, problem: dict[str, Any]) -> bool:
+    """Whether the solution's SDE has the walls and the coefficients that the file recorded."""
+    if truth.domain != tuple(Interval(**axis) for axis in problem["domain"]):
+        return False
+    # A DDPM chain is stored on a clock of its own, which no other SDE has.
+    if isinstance(truth.sde, Chain) != ((problem["sde"] or {}).get("kind") == "ddpm"):
+        return False
+    found, saved = _probes(truth), np.array(problem["probes"])
+    # Each entry has its own units, and the median is not swayed by a pole.
+    scale = np.median(np.abs(saved), axis=1, keepdims=True)
+    return found is not None and np.allclose(found, saved, rtol=1e-7, atol=1e-7 * scale)
+
+
+def _probes(truth: Solution) -> list[list[float]] | None:
+    """Each entry of b and of a, at places and times all over the solution."""
+    if isinstance(truth.sde, _Absent):
+        return truth.sde.probes
+    rows = []
+    for k, share in enumerate(_PROBED):
+        t = truth.t_min + share * (truth.t1 - truth.t_min)
+        axes = truth.frame(t).mesh.axes
+        x = [a.nodes[(np.roll(_PROBED, k * i) * a.n).astype(int)] for i, a in enumerate(axes)]
+        try:
+            rows.append(truth.sde.coefficients(truth.dim).sampled(x, t, False))
+        except InputError:  # it is no SDE for these points
+            return None
+    return list(np.nan_to_num(np.hstack(rows)).tolist())
+
+
+def _solution(data: xr.Dataset, problem: dict[str, Any], sde: SDE | None) -> Solution:
+    attrs = data.attrs
     ours, theirs = (
         _history(json.loads(data[f"{name}_layout"].item()), data[f"{name}_terms"].values)
         for name in ("solution", "shadow")
@@ -96,7 +138,8 @@ def _solution(data: xr.Dataset, sde: SDE | None) -> tuple[Solution, list[float] 
     record = Record(ours, theirs, *floors, float(attrs["error_l1"]), problem["singular"])
     times = float(attrs["t0"]), problem["t_min"], float(attrs["t1"])
     sde = sde or _sde(problem, attrs["sde"])
-    return Solution(sde, attrs["start"], times, float(attrs["tol"]), record, None, problem["stationary"]), problem["probes"]
+    tol = float(attrs["tol"])
+    return Solution(sde, attrs["start"], times, tol, record, None, problem["stationary"])
 
 
 def _history(layout: dict[str, Any], numbers: Array) -> History:
@@ -112,19 +155,25 @@ def _history(layout: dict[str, Any], numbers: Array) -> History:
         terms = take(slab["terms"], *mesh.shape)
         outflow = None if mesh.closed else take(slab["terms"], len(WALLS))
         slabs.append(Slab(slab["t0"], slab["t1"], mesh, terms, outflow))
+    if used != len(numbers) or not np.isfinite(numbers).all():
+        raise ValueError("its series do not match their layout.")
     return History(slabs, np.array(layout["early"]))
 
 
 def _axis(fields: dict[str, Any]) -> Axis:
-    tables = {name: np.array(fields[name], float).reshape(-1, n) for name, n in (("clusters", 3), ("cores", 6))}
-    return Axis(**fields | tables | {"ends": tuple(fields["ends"])})
+    tables = {
+        name: np.array(fields[name], float).reshape(-1, n)
+        for name, n in (("clusters", 3), ("cores", 6))
+    }
+    given: dict[str, Any] = {**fields, **tables, "ends": tuple(fields["ends"])}
+    return Axis(**given)
 
 
 class _Absent(SDE):
     """Stands in for an SDE whose callables the file could not hold."""
 
-    def __init__(self, description: str, **known: Any) -> None:
-        self._description = description
+    def __init__(self, description: str, probes: list[list[float]], **known: Any) -> None:
+        self._description, self.probes = description, probes
         super().__init__(self._refuse, self._refuse, **known)
 
     def _refuse(self, *_: Any) -> None:
@@ -140,7 +189,8 @@ class _Absent(SDE):
 def _sde(problem: dict[str, Any], description: str) -> SDE:
     stated, domain = problem["sde"], [Interval(**axis) for axis in problem["domain"]]
     if stated is None:
-        return _Absent(description, domain=domain, names=problem["names"], params=problem["params"])
+        known = {"domain": domain, "names": problem["names"], "params": problem["params"]}
+        return _Absent(description, problem["probes"], **known)
     if "kind" in stated:
         return CATALOGUE[stated.pop("kind")](**stated)
     return SDE(**stated | {"domain": stated["domain"] and domain})
