@@ -59,12 +59,17 @@ def _feller():
 
 
 def _geometric():
-    sdes = (fp.SDE("0.1*x", "0.5*x", domain=fp.Interval(0, inf), calculus=c) for c in ("ito", "stratonovich"))
+    sdes = (
+        fp.SDE("0.1*x", "0.5*x", domain=fp.Interval(0, inf), calculus=c)
+        for c in ("ito", "stratonovich")
+    )
     return [fp.solve(sde, fp.Point(1), 1).expect("x", 1) for sde in sdes]
 
 
 def _rates():
-    return *fp.spectrum(double_well(1), 3).rate.values, *fp.spectrum(double_well(0.05), 2).rate.values
+    return *fp.spectrum(double_well(1), 3).rate.values, *fp.spectrum(
+        double_well(0.05), 2
+    ).rate.values
 
 
 def _heavy():
@@ -79,7 +84,11 @@ def _washboard():
 
 def _square():
     t = 0.424011387033688
-    return (fp.solve(fp.SDE([0, 0], sqrt(2), domain=[absorbing(-1, 1)] * 2), fp.Point([0, 0]), t).mass(t),)
+    return (
+        fp.solve(fp.SDE([0, 0], sqrt(2), domain=[absorbing(-1, 1)] * 2), fp.Point([0, 0]), t).mass(
+            t
+        ),
+    )
 
 
 def _rectangle():
@@ -98,25 +107,51 @@ ROWS = {
         "drift between absorbing walls",
         1,
         _decision,
-        _each(1e-4, flux_early=9.419306e-4) | _each(flux_middle=1.4530287, flux_late=0.3375500, chance=0.5218073),
+        _each(1e-4, flux_early=9.419306e-4)
+        | _each(flux_middle=1.4530287, flux_late=0.3375500, chance=0.5218073),
     ),
     3: Row("mean exit time", 1, _exit_time, _each(time=tanh(1))),
-    4: Row("reflected drift", 1, _reflected, _each(p_0=2 / (exp(2) - 1), p_1=2 / (1 - exp(-2)), mean=0.6565176427)),
+    4: Row(
+        "reflected drift",
+        1,
+        _reflected,
+        _each(p_0=2 / (exp(2) - 1), p_1=2 / (1 - exp(-2)), mean=0.6565176427),
+    ),
     5: Row(
         "CIR, unbounded at zero",
         1,
         _feller,
         _each(mean=0.2896361676, variance=0.4126787839, near_zero=0.4014074408, p=1.1904909573),
     ),
-    6: Row("geometric Brownian motion", 1, _geometric, _each(ito=1.1051709181, stratonovich=1.2523227162)),
+    6: Row(
+        "geometric Brownian motion",
+        1,
+        _geometric,
+        _each(ito=1.1051709181, stratonovich=1.2523227162),
+    ),
     7: Row(
         "double well, decay rates",
         1,
         _rates,
-        _each(warm_1=0.792088427, warm_2=3.54888918, warm_3=6.84354846, cold_1=0.00277614064, cold_2=0.822247125),
+        _each(
+            warm_1=0.792088427,
+            warm_2=3.54888918,
+            warm_3=6.84354846,
+            cold_1=0.00277614064,
+            cold_2=0.822247125,
+        ),
     ),
-    8: Row("heavy tails, stationary", 1, _heavy, _each(p_0=2 / pi, p_3=2 / pi / 100, p_30=2 / pi / 901**2)),
-    9: Row("tilted washboard", 1, _washboard, _each(by_drift=0.17559340604, by_current=0.17559340604)),
+    8: Row(
+        "heavy tails, stationary",
+        1,
+        _heavy,
+        _each(p_0=2 / pi, p_3=2 / pi / 100, p_30=2 / pi / 901**2),
+    ),
+    9: Row(
+        "tilted washboard", 1, _washboard, _each(by_drift=0.17559340604, by_current=0.17559340604)
+    ),
     10: Row("survival in a square", 2, _square, _each(survival=0.2)),
-    11: Row("exit from a 10 × 1 rectangle", 2, _rectangle, _each(1e-3, short_sides=3.837587979251e-7)),
+    11: Row(
+        "exit from a 10 × 1 rectangle", 2, _rectangle, _each(1e-3, short_sides=3.837587979251e-7)
+    ),
 }

@@ -1,4 +1,4 @@
-"""Where a stationary density can be, judged from the coefficients alone: a first guess for a mesh."""
+"""Where a stationary density can be, judged from the coefficients: a first guess for a mesh."""
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
@@ -29,18 +29,29 @@ def _newton(coefficients: Coefficients, x: Array) -> Array:
     size = np.abs(x) + 1e-300
     for _ in range(70):
         b, nudge = _drift(coefficients, x), 1e-7 * np.maximum(np.abs(x), 1e-3 * size)
-        slope = np.stack([(_drift(coefficients, x + nudge * e) - b) / nudge[:, [k]] for k, e in enumerate(np.eye(dim))], axis=2)
+        slope = np.stack(
+            [
+                (_drift(coefficients, x + nudge * e) - b) / nudge[:, [k]]
+                for k, e in enumerate(np.eye(dim))
+            ],
+            axis=2,
+        )
         fine = np.isfinite(slope).all(axis=(1, 2))
         fine[fine] = np.linalg.det(slope[fine]) != 0
         step = np.linalg.solve(slope[fine], b[fine][:, :, None])[:, :, 0]
-        x, size = x[fine] - step, np.minimum(size[fine], np.maximum(np.abs(x[fine]), 1e3 * np.abs(step)) + 1e-300)
+        x, size = (
+            x[fine] - step,
+            np.minimum(size[fine], np.maximum(np.abs(x[fine]), 1e3 * np.abs(step)) + 1e-300),
+        )
         done = (np.abs(step) <= 1e-10 * np.abs(x) + 1e-18).all(axis=1)
         found.append(x[done])
         x, size = x[~done], size[~done]
         if not len(x):
             break
     zeros = np.concatenate(found)
-    return confinement.wrapped(zeros[confinement.within(zeros, coefficients.domain)], coefficients.domain)
+    return confinement.wrapped(
+        zeros[confinement.within(zeros, coefficients.domain)], coefficients.domain
+    )
 
 
 def _rest_points(coefficients: Coefficients) -> Array:
@@ -51,14 +62,16 @@ def _rest_points(coefficients: Coefficients) -> Array:
             lines.append(np.linspace(axis.lower, axis.upper, 27)[1:-1])
             continue
         origin = next((end for end in (axis.lower, axis.upper) if np.isfinite(end)), 0.0)
-        far = _DISTANCES[30:-30 : 1 if dim == 1 else 13]
+        far = _DISTANCES[30 : -30 : 1 if dim == 1 else 13]
         lines.append(origin + np.concatenate([-far, 1.3 * far]))
     zeros = _newton(coefficients, stacked(np.ix_(*lines)).reshape(-1, dim))
     if len(zeros):
         low, high, more = zeros.min(axis=0), zeros.max(axis=0), 400 if dim == 1 else 24
         lines = list(np.linspace(2 * low - high, 2 * high - low, more).T)
         zeros = np.vstack([zeros, _newton(coefficients, stacked(np.ix_(*lines)).reshape(-1, dim))])
-        rounded = np.round((zeros - low) / (np.ptp(zeros, axis=0) + 1e-6 * np.abs(zeros).max(axis=0) + 1e-15), 4)
+        rounded = np.round(
+            (zeros - low) / (np.ptp(zeros, axis=0) + 1e-6 * np.abs(zeros).max(axis=0) + 1e-15), 4
+        )
         zeros = zeros[np.unique(rounded, axis=0, return_index=True)[1]]
     return zeros
 
@@ -80,7 +93,7 @@ def _first(counts: Array) -> float:
 
 
 def _widths(rays: Array) -> Array:
-    """Along each axis, the distance at which the drift, or a change in the noise, begins to count."""
+    """Along each axis, how far out the drift, or a change in the noise, begins to count."""
     dim, widths = len(rays), np.full(len(rays), np.nan)
     for k in range(dim):
         b, a = np.abs(rays[k, k]), np.nan_to_num(rays[k, dim + k])
@@ -89,7 +102,7 @@ def _widths(rays: Array) -> Array:
             widths[k] = _first(pulled | (a > 2 * near))
         elif a.any():  # the noise vanishes here
             widths[k] = _first(pulled & (_DISTANCES > 1e-9))
-    for k in np.flatnonzero(np.isnan(widths)):  # no noise: as in an oscillator, energies balance
+    for k in np.flatnonzero(np.isnan(widths)).tolist():  # no noise, so energies balance
         other = dim - 1 - k
         speed = np.nan_to_num(np.abs(rays[other, k][:, widths[other] == _DISTANCES])).max(initial=0)
         widths[k] = _first(np.abs(rays[k, other] * _STEPS) > speed * widths[other])
@@ -97,7 +110,7 @@ def _widths(rays: Array) -> Array:
 
 
 def _scales(coefficients: Coefficients, centre: Array, targets: Targets) -> tuple[Array, Array]:
-    """How far a density around a rest point reaches along each axis, and the cells that it needs."""
+    """How far a density around a rest point reaches along each axis, and the cells it needs."""
     dim, rays, sigmas = coefficients.dim, _rays(coefficients, centre), targets.sigmas(1.0)
     lengths = np.array([axis.upper - axis.lower for axis in coefficients.domain])
     widths = np.minimum(_widths(rays), lengths / 4)
@@ -108,7 +121,11 @@ def _scales(coefficients: Coefficients, centre: Array, targets: Targets) -> tupl
         rise = cumulative_trapezoid(slope, _DISTANCES, initial=0)
         over = rise - np.minimum.accumulate(rise, axis=1) > sigmas**2 / 2
         ends = over.argmax(axis=1)
-        if over.any(axis=1).all() and np.isfinite(rise[[0, 1], ends]).all() and _DISTANCES[ends.max()] < reach[k]:
+        if (
+            over.any(axis=1).all()
+            and np.isfinite(rise[[0, 1], ends]).all()
+            and _DISTANCES[ends.max()] < reach[k]
+        ):
             reach[k] = _DISTANCES[ends.max()]
             density[k] = max(density[k], slope[[0, 1], ends - 1].max() / 1.5)
     return reach, density
@@ -141,14 +158,21 @@ def way_out(coefficients: Coefficients, lower: Array, upper: Array) -> Array | N
         x = centre + rays * half * np.where(bounded, 0.99, radius)
         inside = confinement.within(x, coefficients.domain)
         values = np.full((3 * dim - 1, len(x)), np.nan)
-        values[:, inside] = coefficients.sampled([*x[inside].T], 0.0, strict=False) if inside.any() else 0
+        values[:, inside] = (
+            coefficients.sampled([*x[inside].T], 0.0, strict=False) if inside.any() else 0
+        )
         with np.errstate(all="ignore"):
             b = values[:dim].T / half * ~bounded
             noise = (values[dim : 2 * dim].T / half**2 * rays**2 * ~bounded).sum(axis=1)
             outward = (b * rays).sum(axis=1) * radius > 10 * noise
         if dim == 2 and not outward.all():
-            # Where the drift turns, an outward stretch proves nothing; it must also hold its course.
+            # Where the drift turns, an outward stretch proves nothing; it must hold its course.
             turning = np.sign(rays[:, 0] * b[:, 1] - rays[:, 1] * b[:, 0])
-            outward &= np.roll(outward, 1) & np.roll(outward, -1) & (np.roll(turning, 1) * np.roll(turning, -1) <= 0) & (not bounded.any())
+            outward &= (
+                np.roll(outward, 1)
+                & np.roll(outward, -1)
+                & (np.roll(turning, 1) * np.roll(turning, -1) <= 0)
+                & (not bounded.any())
+            )
         leaving &= outward
     return x[leaving][0] if leaving.any() else None

@@ -7,7 +7,7 @@ Each term of the sum is a cluster of points. Node j is at ξ = j, and the ends a
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import asinh, hypot
+from math import asinh, hypot, ulp
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from fplab.base.compiled import inlined, kernel
 from fplab.model.domain import ABSORBING, OPEN, PERIODIC, REFLECTING
 from fplab.solver.stencils import REACH, end_weights
 
-#: A map is packed for the kernels as these numbers, then centre, width and strength of each cluster.
+#: Kernels get a map as these numbers, then centre, width and strength of each cluster.
 LOWER, UPPER, LEVEL, OFFSET, CLUSTERS = range(5)
 NO_CLUSTERS, NO_CORES = np.empty((0, 3)), np.empty((0, 6))
 #: The innermost cells of a cluster at a wall or a break form its core, in which the stencils reach
@@ -78,7 +78,7 @@ class Axis:
     level: float = 1.0
     clusters: Array = field(default_factory=lambda: NO_CLUSTERS)
     speed: float = 0.0
-    #: Of each core: its place, half-width, kind and strength, and the power and reach of its `swell`.
+    #: Of each core: place, half-width, kind, strength, and the power and reach of its `swell`.
     cores: Array = field(default_factory=lambda: NO_CORES)
 
     @property
@@ -120,7 +120,9 @@ class Axis:
     def in_core(self) -> Array:
         if not len(self.cores):
             return np.zeros(self.n, bool)
-        return np.asarray((np.abs(self.nodes[:, None] - self.cores[:, 0]) < self.cores[:, 1]).any(axis=1))
+        return np.asarray(
+            (np.abs(self.nodes[:, None] - self.cores[:, 0]) < self.cores[:, 1]).any(axis=1)
+        )
 
     def swell(self, x: Array) -> Any:
         """The factor by which any mass at all raises the density, towards a wall where that is
@@ -154,6 +156,19 @@ class Axis:
         """For the REACH cells beyond each end: the cell that each copies, its sign in a density,
         and its sign in a flux."""
         return _ghosts(self.n, self.ends)
+
+
+def exactly_placed(axis: Axis) -> Axis:
+    """The axis, moved by a hair so that its nodes are exact in float64 if it is open and even.
+
+    Far from zero, their rounding would be noise in the density, which drift alone never damps.
+    """
+    if not axis.uniform or axis.ends != (OPEN, OPEN):
+        return axis
+    unit = 4 * ulp(max(abs(axis.lower), abs(axis.upper)))
+    lower = round(axis.lower / unit) * unit
+    cell = max(round((axis.upper - lower) / axis.n / unit), 1) * unit
+    return Axis(lower, lower + axis.n * cell, axis.n, axis.ends, speed=axis.speed)
 
 
 _SIGNS = {OPEN: (0, 0), PERIODIC: (1, 1), REFLECTING: (1, -1), ABSORBING: (-1, 1)}

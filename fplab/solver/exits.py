@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
+from fplab.base.threads import plain_blas
 from fplab.model.coefficients import Coefficients
 from fplab.solver.budget import Budget
 from fplab.solver.following import Pair, pairs
@@ -66,29 +66,29 @@ class Fate:
             pair, self._failure = None, f" {error}"
         if pair is None:
             raise Unresolved(
-                f"The {what} is not settled at t = {self.t0 + self.passed:.3g}, when {self.mass:.3g} "
-                f"of the mass is still inside and leaves too slowly to follow.{self._failure} "
-                "For a finite time, use 1 - mass(t) and exit_flux."
+                f"The {what} is not settled at t = {self.t0 + self.passed:.3g}, when "
+                f"{self.mass:.3g} of the mass is still inside and leaves too slowly to follow."
+                f"{self._failure} For a finite time, use 1 - mass(t) and exit_flux."
             )
         self.tallies = self.tallies + pair.tallies
         self._slabs = [s for s in self._slabs if s.t1 - self.t0 > self.passed / 4] + [pair.slab]
         self._shadow = pair.shadow
         self._note(pair.slab)
 
-    def _lately(self, column: int) -> tuple[float, float]:
-        """What one entry of the tally gained in the last doubling of time, and in the one before."""
+    def _lately(self, column: int) -> float:
+        """What one entry of the tally gained in the last doubling of time."""
         log = np.array(self._log)
-        if self.passed < 4 * log[0, 0]:
-            return np.inf, np.inf
-        # From the last entries before each time, so that no gain is underrated.
-        rows = np.searchsorted(log[:, 0], self.passed * np.array([0.25, 0.5]), "right") - 1
-        quarter, half = log[rows, 1 + column]
-        return float(log[-1, 1 + column] - half), float(half - quarter)
+        # From the last entry before that time, so that no gain is underrated.
+        row = np.searchsorted(log[:, 0], self.passed / 2, "right") - 1
+        return float(log[-1, 1 + column] - log[row, 1 + column]) if row >= 0 else np.inf
 
     def _escaped(self) -> bool:
         """Whether the mass that is left has stopped leaving, and is on its way to infinity."""
-        gone, still = self.tallies[0, :-1].sum(), self.coefficients.autonomous(self._slabs[-1].mesh.coordinates)
-        lately = sum(self._lately(wall)[0] for wall in range(self.tallies.shape[1] - 1))
+        gone, still = (
+            self.tallies[0, :-1].sum(),
+            self.coefficients.autonomous(self._slabs[-1].mesh.coordinates),
+        )
+        lately = sum(self._lately(wall) for wall in range(self.tallies.shape[1] - 1))
         if not (still and lately <= 1e-2 * self.targets.tol * gone and lately <= 1e-4 * self.mass):
             return False
         middle = self.t0 + self.passed / 2
@@ -107,21 +107,32 @@ class Fate:
     def lifetime(self) -> Array:
         """The mean exit time, by the solution and by its shadow."""
         while True:
-            if self.mass * max(self.passed, self.mass / self._flux) < self.targets.tol * self.tallies[0, -1]:
+            if (
+                self.mass * max(self.passed, self.mass / self._flux)
+                < self.targets.tol * self.tallies[0, -1]
+            ):
                 return self.tallies[:, -1] + self.mass**2 / self._flux
             # If the mass falls like a power of the time, it has to fall faster than 1/t.
             power = self._flux * self.passed / self.mass
-            if self._escaped() or (self.mass < 1e-4 and 0.01 < power < 0.99 and self._steady_power(power)):
+            if self._escaped() or (
+                self.mass < 1e-4 and 0.01 < power < 0.99 and self._steady_power(power)
+            ):
                 return np.full(2, np.inf)
             self._advance("mean exit time")
 
     def _steady_power(self, power: float) -> bool:
         first = self._slabs[0]
-        before = first.flux(np.array([first.t0])).sum() * (first.t0 - self.t0) / first.frame(first.t0).mass
+        before = (
+            first.flux(np.array([first.t0])).sum()
+            * (first.t0 - self.t0)
+            / first.frame(first.t0).mass
+        )
         return bool(abs(before - power) < 1e-4 and first.t0 - self.t0 < self.passed / 3)
 
 
 def _apart(one: Frame, other: Frame) -> float:
     """The total variation between two densities, each with mass one."""
-    shared = np.minimum(one.on_lines([axis.nodes for axis in other.mesh.axes]) / one.mass, other.values / other.mass)
+    shared = np.minimum(
+        one.on_lines([axis.nodes for axis in other.mesh.axes]) / one.mass, other.values / other.mass
+    )
     return float(1 - (shared * other.mesh.volumes).sum())

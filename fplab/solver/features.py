@@ -32,7 +32,7 @@ class Features:
     _seen: tuple[float, float] = (0.0, 0.0)
 
     def look(self, axes: tuple[Axis, ...], times: Array) -> bool:
-        """Survey the surroundings of a mesh, unless that is done. Says whether anything turned up."""
+        """Survey the surroundings of a mesh, unless that is done. Says if anything turned up."""
         axis, (low, high) = axes[self.axis], self._seen
         width = axis.upper - axis.lower
         covered = low <= axis.lower and axis.upper <= high and width > _SHRUNK * (high - low)
@@ -53,11 +53,17 @@ class Features:
             if interval.periodic:
                 x = confinement.wrapped(x[:, None], [interval])[:, 0]
             points = [x, *(line[:, None] for line in others)][:: 1 - 2 * self.axis]
-            values = self.coefficients.sampled(points, times[:, None, None], strict=False).reshape(-1, len(x))
+            values = self.coefficients.sampled(points, times[:, None, None], strict=False).reshape(
+                -1, len(x)
+            )
             return np.where(np.isfinite(values), values, 0)[slice(None) if lines is None else lines]
 
         def allowed(values: Array, lines: Any) -> Array:
-            return 10 * max(self.tol, 1e-9) * (np.abs(values) + typical[slice(None) if lines is None else lines])
+            return (
+                10
+                * max(self.tol, 1e-9)
+                * (np.abs(values) + typical[slice(None) if lines is None else lines])
+            )
 
         def lattice(u: Array) -> Array:
             return axis.position(first + u * (last - first))
@@ -65,7 +71,11 @@ class Features:
         u = (np.arange(_POINTS[len(axes) - 1]) + 0.5) / _POINTS[len(axes) - 1]
         values = sample(lattice(u), None)
         sizes = np.abs(values[:, ::16])
-        typical = np.median(sizes, axis=1, keepdims=True) + 1e-6 * sizes.mean(axis=1, keepdims=True) + 1e-300
+        typical = (
+            np.median(sizes, axis=1, keepdims=True)
+            + 1e-6 * sizes.mean(axis=1, keepdims=True)
+            + 1e-300
+        )
         # Hundreds of slight kinks, as in a table, need no clusters: their errors average out.
         for keen in (1e-5, 1.0):
             survey = Survey(sample, allowed, lattice, keen)
@@ -80,9 +90,15 @@ class Features:
     def _note(self, survey: Survey, axis: Axis) -> bool:
         interval, known = self.coefficients.domain[self.axis], len(self.breaks)
         for found in survey.breaks:
-            cell = np.ptp(axis.position(axis.index(np.array([found.position])) + np.array([-0.5, 0.5])))
+            cell = np.ptp(
+                axis.position(axis.index(np.array([found.position])) + np.array([-0.5, 0.5]))
+            )
             near = 1e-5 * cell + 1e-11 * abs(found.position)
-            if interval.periodic and min(abs(found.position - interval.lower), abs(found.position - interval.upper)) < near:
+            if (
+                interval.periodic
+                and min(abs(found.position - interval.lower), abs(found.position - interval.upper))
+                < near
+            ):
                 found = found._replace(position=interval.lower)
             elif not interval.lower + near < found.position < interval.upper - near:
                 continue

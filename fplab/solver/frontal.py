@@ -27,7 +27,9 @@ class _Front(NamedTuple):
     upper: Array
 
 
-def factor(matrix: Any, shape: tuple[int, int], rings: tuple[bool, ...]) -> Callable[[Array], Array]:
+def factor(
+    matrix: Any, shape: tuple[int, int], rings: tuple[bool, ...]
+) -> Callable[[Array], Array]:
     """A solver for a CSR matrix on the cells of a mesh, whose axes may be `rings`."""
     transposed, fronts = matrix.T.tocsr(), list[_Front]()
     done, slot = np.zeros(matrix.shape[0], bool), np.zeros(matrix.shape[0], np.intp)
@@ -55,7 +57,10 @@ def factor(matrix: Any, shape: tuple[int, int], rings: tuple[bool, ...]) -> Call
         for around, update in children:
             _add(front, slot[around], update)
         factors = linalg.lu_factor(front[:n, :n], check_finite=False)
-        upper, lower = linalg.lu_solve(factors, front[:n, n:], check_finite=False), front[n:, :n].copy()
+        upper, lower = (
+            linalg.lu_solve(factors, front[:n, n:], check_finite=False),
+            front[n:, :n].copy(),
+        )
         fronts.append(_Front(own, rim, factors, lower, upper))
         update = lower @ upper
         return rim, np.subtract(front[n:, n:], update, out=update)

@@ -58,8 +58,12 @@ def at_rest(mesh: Mesh, elapsed: float) -> Mesh:
     return Mesh(
         tuple(
             replace(
-                a, lower=a.lower + d, upper=a.upper + d, clusters=a.clusters + [d, 0, 0], speed=0.0
-            )  # noqa: RUF005
+                a,
+                lower=a.lower + d,
+                upper=a.upper + d,
+                clusters=np.add(a.clusters, [d, 0, 0]),
+                speed=0.0,
+            )
             for a, d in zip(mesh.axes, mesh.shift(elapsed), strict=True)
         )
     )
@@ -125,7 +129,11 @@ class History:
 
     def evaluate(self, x: Array, t: Array) -> tuple[Array, Array]:
         """The density and its gradient, as (n, 1 + d), and its swell, at a time for each point."""
-        owner, out, swell = np.searchsorted(self._cuts, t), np.empty((len(x), 1 + x.shape[1])), np.ones(len(x))
+        owner, out, swell = (
+            np.searchsorted(self._cuts, t),
+            np.empty((len(x), 1 + x.shape[1])),
+            np.ones(len(x)),
+        )
         for k in np.unique(owner):
             mine = owner == k
             out[mine] = self.slabs[k].evaluate(x[mine], t[mine])

@@ -10,8 +10,7 @@ from fplab.solver.mesh import Mesh
 from fplab.solver.stencils import REACH, roughness
 from fplab.solver.targets import Targets
 
-
-#: Along an axis without diffusion, errors outlive the tail that they arose in, so they must be smaller.
+#: Along an axis without diffusion, errors outlive the tail they arose in, so must be smaller.
 _UNDAMPED = 0.02
 #: Below this share of the lowest trusted density, roughness is mostly ripples and is ignored.
 _FAINT = 0.1
@@ -68,7 +67,9 @@ def _profiles(
                 for j in range(0, columns, LANES):
                     error = weights[0] * load(padded, start + j)
                     for r in range(1, REACH + 1):
-                        pair = load(padded, start + j + r * stride) + load(padded, start + j - r * stride)
+                        pair = load(padded, start + j + r * stride) + load(
+                            padded, start + j - r * stride
+                        )
                         error = error + weights[r] * pair
                     store(errors, j, error)
                 for j in range(columns):
@@ -83,9 +84,11 @@ def _profiles(
                     ripple = min(noise, 0.05 * floor)
                     out[1, k, cell] = max(out[1, k, cell], p / max(edge * floor, 2 * ripple))
                     if abs(p) > _FAINT * floor:
-                        miss = max(abs(errors[j]) - 0.2 * ripple, 0.1 * abs(errors[j]))
-                        out[0, k, cell] = max(out[0, k, cell], miss / (tail * (shares[side] * abs(p) + floor)))
-                        out[2, k, cell] += miss * volume
+                        miss = abs(errors[j]) - 0.2 * ripple - 0.15 * tail * floor * (shares[side] < 1)
+                        out[0, k, cell] = max(
+                            out[0, k, cell], miss / (tail * (shares[side] * abs(p) + floor))
+                        )
+                        out[2, k, cell] += abs(errors[j]) * volume
                         out[3, k, cell] += p * volume
             for cell in range(out.shape[2]):
                 heaviest = max(heaviest, out[3, k, cell])
@@ -97,12 +100,26 @@ def _profiles(
 def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:
     """The error of the series in time over what is allowed, from its last two terms."""
     floor = targets.depth * scales[0].min()
-    return _haste(mesh.levelled(frames), mesh.levelled(series[-2:]), mesh.sizes, mesh.in_core, floor, targets.tail, targets.bulk * scales[1].min())
+    return _haste(
+        mesh.levelled(frames),
+        mesh.levelled(series[-2:]),
+        mesh.sizes,
+        mesh.in_core,
+        floor,
+        targets.tail,
+        targets.bulk * scales[1].min(),
+    )
 
 
 @kernel
 def _haste(
-    frames: Array, series: Array, volumes: Array, in_core: Array, floor: float, tail: float, bulk: float
+    frames: Array,
+    series: Array,
+    volumes: Array,
+    in_core: Array,
+    floor: float,
+    tail: float,
+    bulk: float,
 ) -> float:
     worst, middle = 0.0, len(frames) // 2
     for i in range(volumes.shape[0]):

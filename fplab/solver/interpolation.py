@@ -35,7 +35,7 @@ def weights(table: Array, width: int, part: int, u: float) -> tuple[Any, Any]:
 
 @inlined
 def on_line(field: Array, at: int, table: Array, width: int, u: float) -> tuple[float, float]:
-    """The interpolant and its derivative, in cells, from the nodes that begin at flat index `at`."""
+    """The interpolant and its derivative, in cells, from the nodes at flat index `at` on."""
     value, slope = zeros(), zeros()
     for part in range(0, width, LANES):
         w, dw = weights(table, width, part, u)
@@ -89,7 +89,9 @@ def evaluate(mesh: Mesh, fields: Array, x: Array, shares: Array | None = None) -
                 step = 0.6 * half * np.where((offset[rows] < 0) | (centre == axis.upper), -1, 1)
                 near, far = x[rows], x[rows]
                 near[:, axes - 1], far[:, axes - 1] = centre + step, centre + 2 * step
-                one, two = (upto(axes - 1, z, None if shares is None else shares[rows]) for z in (near, far))
+                one, two = (
+                    upto(axes - 1, z, None if shares is None else shares[rows]) for z in (near, far)
+                )
                 line = one + (one - two) * (1 - offset[rows] / step)[:, None]
                 found[rows, int(kind == KINK) :] = line[:, int(kind == KINK) :]
         return found
@@ -171,7 +173,7 @@ def _resample(fields: Array, down: Array, across: Array, table: Array, x: Array,
 
 
 def deposit(mesh: Mesh, x: Array, masses: Array) -> Array:
-    """A density at the nodes with the moments of the given point masses, up to the stencils' order."""
+    """A density at the nodes with the point masses' moments, up to the stencils' order."""
     down, across = mesh.sides
     padded = np.zeros(mesh.padded(np.zeros((1, *mesh.shape))).shape[1:])
     _deposit(padded, down.packed, across.packed, lagrange(), x, masses)

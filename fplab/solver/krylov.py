@@ -11,14 +11,24 @@ MOST_VECTORS = 90
 _CHECK_EVERY = 6
 
 
-def advance(resolvent: Callable[[Array], Array], gamma: float, times: Array, q: Array, scale: Array, error: float) -> tuple[Array, int]:
+def advance(
+    resolvent: Callable[[Array], Array],
+    gamma: float,
+    times: Array,
+    q: Array,
+    scale: Array,
+    error: float,
+) -> tuple[Array, int]:
     """The masses at each of `times`, and the solves taken. `resolvent` applies (1 − γL)⁻¹.
 
     Vectors are divided by `scale`, and the space grows until it adds less than `error` of q's norm.
     If MOST_VECTORS are too few, the result is too rough in time, and its slab is tried shorter.
     """
     size = np.linalg.norm(q.ravel() / scale)
-    basis, hessenberg = np.empty((MOST_VECTORS + 1, q.size)), np.zeros((MOST_VECTORS + 1, MOST_VECTORS))
+    basis, hessenberg = (
+        np.empty((MOST_VECTORS + 1, q.size)),
+        np.zeros((MOST_VECTORS + 1, MOST_VECTORS)),
+    )
     basis[0], found = q.ravel() / scale / size, np.zeros((len(times), 0))
     for m in range(1, MOST_VECTORS + 1):
         vector = resolvent(basis[m - 1] * scale) / scale

@@ -1,4 +1,4 @@
-"""Meshes for one problem: fitted to what each slab needs within the domain, or fixed by the user."""
+"""Meshes for one problem: fitted to each slab's needs within the domain, or fixed by the user."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from fplab.solver.budget import MOST_POINTS, OverBudget
 from fplab.solver.features import Features
 from fplab.solver.inspection import Profile
 from fplab.solver.mesh import Mesh
-from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit
+from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit, sheltered
 from fplab.solver.planning import Showing
 from fplab.solver.targets import Targets
 
@@ -29,29 +29,39 @@ _GAIN_IF_STIFF = 1.2
 
 
 class Layout:
-    def __init__(self, coefficients: Coefficients, targets: Targets, t1: float, fixed: Mesh | None = None) -> None:
+    def __init__(
+        self, coefficients: Coefficients, targets: Targets, t1: float, fixed: Mesh | None = None
+    ) -> None:
         self.coefficients, self.targets, self.t1, self.fixed = coefficients, targets, t1, fixed
         self._stiff = False
         self._features = [Features(coefficients, k, targets.tol) for k in range(coefficients.dim)]
 
-    def mesh(self, needs: list[Need], current: Mesh | None, t: float, length: float, rough: bool = False) -> Mesh:
-        """The mesh for a slab. It is `current` itself if that will do."""
+    def mesh(
+        self, needs: list[Need], source: Mesh | None, t: float, length: float, rough: bool = False
+    ) -> Mesh:
+        """The mesh for a slab. It is the `source`, the last slab's, if that will do."""
         if self.fixed:
             return self.fixed
         times = t + np.array([length / 2, 0.37 * (self.t1 - t), 0.93 * (self.t1 - t)])
         times = times if self.coefficients.may_use_time else times[:1]
         for _ in range(3):
             axes = tuple(self._axis(k, needs, times[0], length, rough) for k in range(len(needs)))
-            if current and all(new is old for new, old in zip(axes, current.axes, strict=True)):
-                return current
+            if source and all(new is old for new, old in zip(axes, source.axes, strict=True)):
+                return source
             if np.prod([float(axis.n) for axis in axes]) > MOST_POINTS:
+                sizes, when = " × ".join(f"{a.n:,}" for a in axes), f" at t = {t:.6g}" * bool(t)
                 raise OverBudget(
-                    f"At t = {t:.6g} the density needs a grid of {' × '.join(f'{a.n:,}' for a in axes)} "
-                    f"points, and the limit is {MOST_POINTS:,}: it is too fine for its extent."
+                    f"The density needs a grid of {sizes} points{when}, and the limit is "
+                    f"{MOST_POINTS:,}: it is too fine for its extent."
                 )
             stiff, self._stiff = self._stiff, Mesh(axes).stiff
-            if not sum(known.look(axes, times) for known in self._features) and stiff == self._stiff:
+            if (
+                not sum(known.look(axes, times) for known in self._features)
+                and stiff == self._stiff
+            ):
                 break
+        if source and any(len(axis.cores) for axis in axes):
+            axes = tuple(map(sheltered, axes, source.axes))
         return Mesh(axes)
 
     def _axis(self, k: int, needs: list[Need], t: float, length: float, rough: bool) -> Axis:
@@ -62,7 +72,12 @@ class Layout:
         if known.breaks or interval.ends != (OPEN, OPEN):
             need = self._anchored(need, k, length)
         pins = [
-            Pin(b.position, need.cell(b.position) * self._share(b.jump), JUMP if b.jump else KINK, self.targets.strength)
+            Pin(
+                b.position,
+                need.cell(b.position) * self._share(b.jump),
+                JUMP if b.jump else KINK,
+                self.targets.strength,
+            )
             for b in known.breaks
             if max(need.lower, interval.lower) < b.position < min(need.upper, interval.upper)
         ]
@@ -83,21 +98,29 @@ class Layout:
         interval, way = self.coefficients.domain[k], need.speed * length
         lower, upper = need.lower + min(way, 0), need.upper + max(way, 0)
         clear = interval.lower < lower and upper < interval.upper
-        if not way or (clear and not any(lower < b.position < upper for b in self._features[k].breaks)):
+        if not way or (
+            clear and not any(lower < b.position < upper for b in self._features[k].breaks)
+        ):
             return need
         return Need(lower, upper, np.array([lower, upper]), need.density.max(keepdims=True))
 
     def _ring(self, need: Need, k: int, pins: list[Pin]) -> Axis:
         ends, breaks = (PERIODIC, PERIODIC), self._features[k].breaks
         equal = fit(need, ends, gain=np.inf)
-        if not pins and all(b.position != need.lower for b in breaks):
-            if equal.n <= _EQUAL_ON_RING[self.coefficients.dim - 1]:
-                return equal
+        smooth = not pins and all(b.position != need.lower for b in breaks)
+        if smooth and equal.n <= _EQUAL_ON_RING[self.coefficients.dim - 1]:
+            return equal
         # The map has a kink at the seam, which a cluster on either side makes harmless.
         width = min(need.cell(need.lower), need.cell(need.upper)) * self._share(True)
-        return fit(need, ends, pins + [Pin(x, width, JUMP, self.targets.strength) for x in (need.lower, need.upper)])
+        return fit(
+            need,
+            ends,
+            pins + [Pin(x, width, JUMP, self.targets.strength) for x in (need.lower, need.upper)],
+        )
 
-    def _between_walls(self, need: Need, k: int, needs: list[Need], pins: list[Pin], t: float, rough: bool) -> Axis:
+    def _between_walls(
+        self, need: Need, k: int, needs: list[Need], pins: list[Pin], t: float, rough: bool
+    ) -> Axis:
         interval, box, ends = self.coefficients.domain[k], [need.lower, need.upper], [OPEN, OPEN]
         spare: list[Pin] = []
         for side, position in enumerate((interval.lower, interval.upper)):
@@ -112,7 +135,10 @@ class Layout:
                 known = (need.edges - position) * inward
                 gap = gap if gap > 0 else 1e-3 * known[known > 0].min()
                 gap = max(gap, 1e-12 * abs(position), 1e-140)
-                box[side], pins = position + gap * inward, [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)]
+                box[side], pins = (
+                    position + gap * inward,
+                    [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)],
+                )
                 continue
             if gap > (0 if wall.power is None else cell):
                 continue
@@ -143,7 +169,10 @@ class Layout:
         if self.fixed:  # there is nothing to adapt, and so nothing to find fault with
             profiles = [Profile(0 * rough, 0 * filled, True) for rough, filled, _ in profiles]
         order = self.targets.order
-        return [Showing(axis, profile, order, mesh.dim == 1) for axis, profile in zip(mesh.axes, profiles, strict=True)]
+        return [
+            Showing(axis, profile, order, mesh.dim == 1)
+            for axis, profile in zip(mesh.axes, profiles, strict=True)
+        ]
 
 
 def stuck(showings: list[Showing], t: float) -> str:

@@ -52,7 +52,7 @@ class Job:
 
 
 class Leg(NamedTuple):
-    """An accepted slab, and how to repeat it. A warm-up has a tally, and no meaning but at its end."""
+    """An accepted slab, and how to repeat it. A warm-up has a tally, and only its end counts."""
 
     slab: Slab
     window: Window
@@ -113,7 +113,7 @@ def _slab(
     stepper: Stepper,
     source: Callable[[Mesh], Array],
     needs: list[Need],
-    mesh: Mesh | None,
+    last: Mesh | None,
     t: float,
     length: float,
     rough: bool,
@@ -122,13 +122,17 @@ def _slab(
     for _ in range(_TRIES):
         if length < 64 * np.spacing(abs(t)):
             raise Unresolved(
-                f"At t = {t:.9g} the density changes faster than float64 can count the time. The SDE "
-                "may blow up then: end before it. If t0 is large, shift it to zero."
+                f"At t = {t:.9g} the density changes faster than float64 counts time. The SDE "
+                "may blow up or press mass into a point: end earlier. If t0 is large, make it zero."
             )
-        mesh = job.layout.mesh(needs, mesh, t, length, rough)
+        mesh = job.layout.mesh(needs, last, t, length, rough)
         end = t1 if length >= (t1 - t) * (1 - 1e-9) else t + length
-        window, values = open_window(job.coefficients, mesh, t, end, job.span, job.targets.coefficients)
-        course = stepper.evolve(mesh, window, values, source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff], rough)
+        window, values = open_window(
+            job.coefficients, mesh, t, end, job.span, job.targets.coefficients
+        )
+        course = stepper.evolve(
+            mesh, window, values, source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff], rough
+        )
         trial = _judge(job, mesh, window, course)
         if not (trial.sound or rough) and trial.haste <= _HASTE:
             trial = _cut_short(job, mesh, trial)
@@ -137,16 +141,24 @@ def _slab(
         if trial.haste > _HASTE:
             length = max(0.85 * trial.ideal, 0.2 * window.length)
             if before and before.window.length > window.length:  # a layer may be forming at a wall
-                power = np.log(before.haste / trial.haste) / np.log(before.window.length / window.length)
-                length = min(length, window.length * max(trial.haste ** (-1 / max(power, 0.3)), 1e-3))
+                power = np.log(before.haste / trial.haste) / np.log(
+                    before.window.length / window.length
+                )
+                length = min(
+                    length, window.length * max(trial.haste ** (-1 / max(power, 0.3)), 1e-3)
+                )
             before = trial
         # A much shorter slab may well get by on the same mesh.
         if not trial.sound and (length > 0.5 * window.length or not trial.began_well):
-            needs = [showing.again(need) for showing, need in zip(trial.showings, needs, strict=True)]
+            needs = [
+                showing.again(need) for showing, need in zip(trial.showings, needs, strict=True)
+            ]
     raise Unresolved(stuck(trial.showings, t))
 
 
-def show(layout: Layout, mesh: Mesh, frames: Array, damped: tuple[bool, bool]) -> tuple[list[Showing], Array]:
+def show(
+    layout: Layout, mesh: Mesh, frames: Array, damped: tuple[bool, bool]
+) -> tuple[list[Showing], Array]:
     """How each axis holds the frames, and their `levels`."""
     scales = mesh.levels(frames)
     profiles = inspection.profiles(mesh, frames, scales, layout.targets, damped)

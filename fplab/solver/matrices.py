@@ -51,11 +51,15 @@ def _faces(axis: Axis, weights: tuple[float, ...], parity: int, sign: int) -> An
 def _difference(axis: Axis) -> Any:
     n = axis.n
     columns = np.arange(n)[:, None] + np.arange(2)
-    return sparse.csr_array((np.tile([-1.0, 1.0], n), columns.ravel(), 2 * np.arange(n + 1)), shape=(n, n + 1))
+    return sparse.csr_array(
+        (np.tile([-1.0, 1.0], n), columns.ravel(), 2 * np.arange(n + 1)), shape=(n, n + 1)
+    )
 
 
 def _scaled(matrix: Any, columns: Array) -> Any:
-    return sparse.csr_array((matrix.data * columns[matrix.indices], matrix.indices, matrix.indptr), shape=matrix.shape)
+    return sparse.csr_array(
+        (matrix.data * columns[matrix.indices], matrix.indices, matrix.indptr), shape=matrix.shape
+    )
 
 
 def fluxes(op: Operator, axis: Axis) -> list[Any]:
@@ -72,12 +76,18 @@ def split(op: Operator, mesh: Mesh) -> Split:
         inner, outer = fluxes(op, axis), _difference(axis)
         # On a ring, and next to a singular wall that absorbs, a steady flux would swamp the masses.
         singular = axis.cores[axis.cores[:, 2] == SINGULAR, 0]
-        if PERIODIC in axis.ends or any(end == ABSORBING and x in singular for end, x in zip(axis.ends, (axis.lower, axis.upper), strict=True)):
+        if PERIODIC in axis.ends or any(
+            end == ABSORBING and x in singular
+            for end, x in zip(axis.ends, (axis.lower, axis.upper), strict=True)
+        ):
             return Split([outer @ part for part in inner], None)
         return Split(inner, outer)
     first, second = face_weights(op.first), face_weights(op.second[1:])
     (ux, wx, mx), (uy, wy, my) = (
-        [_difference(axis) @ _faces(axis, *how) for how in ((first, 1, 2), (second, -1, 1), (first, 1, 1))]
+        [
+            _difference(axis) @ _faces(axis, *how)
+            for how in ((first, 1, 2), (second, -1, 1), (first, 1, 1))
+        ]
         for axis in mesh.axes
     )
     same_x, same_y = (sparse.eye_array(axis.n) for axis in mesh.axes)
@@ -88,7 +98,11 @@ def split(op: Operator, mesh: Mesh) -> Split:
         W_ACROSS: [(same_x, wy)],
         MIXED: [(ux / 2, my), (mx / 2, uy)],
     }
-    shapes = {k: sum(sparse.kron(*pair, "csr") for pair in pairs) for k, pairs in factors.items() if op.present[k]}
+    shapes = {
+        k: sum(sparse.kron(*pair, "csr") for pair in pairs)
+        for k, pairs in factors.items()
+        if op.present[k]
+    }
     terms, nothing = op.terms[..., : op.columns], sparse.csr_array((mesh.size, mesh.size))
     parts = [
         sum((_scaled(shape, terms[k, r].ravel()) for k, shape in shapes.items()), nothing)

@@ -1,15 +1,13 @@
 """`spectrum`: the slowest decay rates of the forward equation, and their modes."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 from scipy.sparse.linalg import LinearOperator, eigs
 
 from fplab.base import arguments
 from fplab.base.arguments import Array
-from fplab.base.threads import plain_blas
 from fplab.base.errors import InputError, Unresolved
+from fplab.base.threads import plain_blas
 from fplab.model.domain import ABSORBING
 from fplab.model.sde import SDE
 from fplab.solver import shadow, shifted
@@ -51,7 +49,9 @@ def spectrum(sde: SDE, k: int, *, tol: float = 1e-6) -> xr.Dataset:
             rates, modes = _slowest(generator, p, k, turning, budget)
             mesh = shadow.coarser(generator.mesh, True, _TRIMMED)
             guide = Frame(generator.mesh, p).on(mesh)
-            others, _ = _slowest(Generator(coefficients, mesh, targets.order), guide, k, turning, budget)
+            others, _ = _slowest(
+                Generator(coefficients, mesh, targets.order), guide, k, turning, budget
+            )
         except Unresolved:
             if care == 1:
                 raise
@@ -76,14 +76,22 @@ def _turning(generator: Generator, p: Array) -> float:
     a = generator.values[dim:, 0]
     tensor = [[a[0]]] if dim == 1 else [[a[0], a[2]], [a[2], a[1]]]
     for i, x in enumerate(mesh.coordinates):
-        spreading = sum(np.gradient(tensor[i][j] * p, mesh.axes[j].nodes, axis=j - dim) for j in range(dim))
-        v = (generator.values[i, 0] - spreading / 2 / np.maximum(p, 1e-300)) * (p > 1e-3 * np.average(p, weights=weights)) * ~mesh.in_core
+        spreading = sum(
+            np.gradient(tensor[i][j] * p, mesh.axes[j].nodes, axis=j - dim) for j in range(dim)
+        )
+        v = (
+            (generator.values[i, 0] - spreading / 2 / np.maximum(p, 1e-300))
+            * (p > 1e-3 * np.average(p, weights=weights))
+            * ~mesh.in_core
+        )
         spread = (weights * (x - (weights * x).sum()) ** 2).sum()
         total += (weights * v**2).sum() / spread
     return 2 * float(np.sqrt(total / dim))
 
 
-def _slowest(generator: Generator, p: Array, k: int, turning: float, budget: Budget) -> tuple[Array, Array]:
+def _slowest(
+    generator: Generator, p: Array, k: int, turning: float, budget: Budget
+) -> tuple[Array, Array]:
     """Complex rates in the order of their real parts, and the modes as (k, rows, columns).
 
     Shift and invert finds the eigenvalues nearest to zero, which need not decay slowest. So more
@@ -108,7 +116,9 @@ def _slowest(generator: Generator, p: Array, k: int, turning: float, budget: Bud
         rates = shift * (1 / factors - 1)
         order = np.lexsort((-rates.imag, rates.real))
         order = order[int(not absorbs) :][:k]
-        needed = np.hypot(rates[order].real.max() + shift, np.abs(rates[order].imag).max() + turning)
+        needed = np.hypot(
+            rates[order].real.max() + shift, np.abs(rates[order].imag).max() + turning
+        )
         if np.abs(rates + shift).max() >= needed or wanted == mesh.size - 2:
             break
         wanted *= 2
@@ -117,10 +127,14 @@ def _slowest(generator: Generator, p: Array, k: int, turning: float, budget: Bud
     found = (vectors[:, order].T * scale).reshape(k, *mesh.shape) / mesh.volumes
     peaks = np.array([mode.flat[np.abs(mode * mesh.volumes).argmax()] for mode in found])
     found /= peaks[:, None, None]
-    return rates[order], np.where((rates[order].imag < -1e-7 * rates[order].real)[:, None, None], found.imag, found.real)
+    return rates[order], np.where(
+        (rates[order].imag < -1e-7 * rates[order].real)[:, None, None], found.imag, found.real
+    )
 
 
-def _dataset(sde: SDE, generator: Generator, rates: Array, doubt: Array, modes: Array, tol: float) -> xr.Dataset:
+def _dataset(
+    sde: SDE, generator: Generator, rates: Array, doubt: Array, modes: Array, tol: float
+) -> xr.Dataset:
     mesh, names = generator.mesh, sde.names(generator.mesh.dim)
     modes = modes / (np.abs(modes) * mesh.measure).sum(axis=(1, 2), keepdims=True)
     index = next(name for name in ("k", "k_", "k__") if name not in names)
@@ -130,5 +144,7 @@ def _dataset(sde: SDE, generator: Generator, rates: Array, doubt: Array, modes: 
         "rate_error": (index, doubt),
         "mode": ((index, *names), modes[:, 0] if mesh.dim == 1 else modes),
     }
-    coords = {index: np.arange(1, len(rates) + 1)} | {n: a.nodes for n, a in zip(names, mesh.axes, strict=True)}
+    coords = {index: np.arange(1, len(rates) + 1)} | {
+        n: a.nodes for n, a in zip(names, mesh.axes, strict=True)
+    }
     return xr.Dataset(fields, coords, {"sde": repr(sde), "tol": tol, "fplab_version": __version__})

@@ -46,7 +46,9 @@ def motion(coefficients: Coefficients, x: Array, t0: float, longest: float) -> M
     return Motion(lengths, sums[..., :dim], np.sqrt(sums[..., dim:]))
 
 
-def linearised(coefficients: Coefficients, x: Array, t0: float, length: float) -> tuple[Array, Array, float]:
+def linearised(
+    coefficients: Coefficients, x: Array, t0: float, length: float
+) -> tuple[Array, Array, float]:
     """The mean and covariance a short time after a start at the point x, from the SDE's tangent.
 
     This sees the noise that reaches an axis only through the drift. The last result is how far

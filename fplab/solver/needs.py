@@ -1,7 +1,7 @@
 """What one axis has to cover and how finely, and the cheapest axis that does so."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import asinh, ceil, sinh
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
 from fplab.model.domain import PERIODIC
-from fplab.solver.axis import NO_CLUSTERS, NO_CORES, Axis
+from fplab.solver.axis import NO_CLUSTERS, NO_CORES, Axis, exactly_placed
 
 FEWEST_CELLS = 16
 #: A core holds this many cells on each side: all whose stencils cross it, on the shadow's mesh too.
@@ -42,7 +42,11 @@ class Need:
         """The size of a typical cell next to x."""
         cells = np.concatenate([[0], np.cumsum(self.density * np.diff(self.edges))])
         here, longest = np.interp(x, self.edges, cells), (self.upper - self.lower) / FEWEST_CELLS
-        found = [abs(np.interp(here + k, cells, self.edges) - x) / abs(k) for k in (-6, 6) if 0 < here + k < cells[-1]]
+        found = [
+            abs(np.interp(here + k, cells, self.edges) - x) / abs(k)
+            for k in (-6, 6)
+            if 0 < here + k < cells[-1]
+        ]
         return float(min([longest, *found]))
 
     def finer(self, other: "Need") -> "Need":
@@ -73,14 +77,39 @@ class Pin(NamedTuple):
     reach: float = 0.0
 
 
-def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), gain: float = WORTH_CLUSTERING) -> Axis:
+def sheltered(axis: Axis, source: Axis) -> Axis:
+    """The axis with cores that also cover those of the axis that its density comes from.
+
+    What was wrong in them rights itself at once, faster than any series in time can follow.
+    """
+    cores = axis.cores.copy()
+    for (place, _, _, strength, *_), width in zip(
+        source.cores, source.clusters[:, 1], strict=False
+    ):
+        same = cores[:, 0] == place
+        cores[same, 1] = np.maximum(cores[same, 1], width * sinh(_CORE / strength))
+    return axis if np.array_equal(cores, axis.cores) else replace(axis, cores=cores)
+
+
+def fit(
+    need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), gain: float = WORTH_CLUSTERING
+) -> Axis:
     """The axis with about the fewest cells that meets the need. Without pins, its cells are equal
     unless clusters save the factor `gain`."""
     pinned, cores = NO_CLUSTERS, NO_CORES
+    if abs(need.lower) > 1e3 * (need.upper - need.lower):  # only equal cells can be placed exactly
+        gain = max(gain, 8.0)
     if pins:
         pinned = np.array([(pin.position, pin.width, pin.strength) for pin in pins])
         cores = np.array([(p.position, sinh(_CORE / p.strength) * p.width, *p[2:]) for p in pins])
-    cells, level, clusters = _fit(need.edges, need.density, float(need.lower), float(need.upper), pinned, 1.0 if pins else gain)
+    cells, level, clusters = _fit(
+        need.edges,
+        need.density,
+        float(need.lower),
+        float(need.upper),
+        pinned,
+        1.0 if pins else gain,
+    )
     if pins and ends[0] == PERIODIC:  # the last two pins are one, seen from either side of the seam
         seam = clusters[len(pins) - 2 : len(pins)]
         cells += np.ptp(seam[:, 2]) * asinh((need.upper - need.lower) / seam[0, 1])
@@ -88,7 +117,8 @@ def fit(need: Need, ends: tuple[str, str], pins: Sequence[Pin] = (), gain: float
     cells *= _UNEVEN if len(clusters) > len(pins) else 1
     n = max(ceil(min(cells, 1e15)), FEWEST_CELLS)
     n |= ends[0] == PERIODIC  # on an even ring, drift alone would never move a sawtooth
-    return Axis(float(need.lower), float(need.upper), n, ends, level, clusters, need.speed, cores)
+    axis = Axis(float(need.lower), float(need.upper), n, ends, level, clusters, need.speed, cores)
+    return exactly_placed(axis)
 
 
 @inlined

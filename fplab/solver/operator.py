@@ -35,7 +35,7 @@ class Operator(NamedTuple):
     walled: bool
     first: tuple[float, ...]
     second: tuple[float, ...]
-    peaks: tuple[float, float, float]
+    peaks: tuple[float, ...]
 
 
 def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
@@ -210,7 +210,9 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
             largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))
-            largest[1, j] = max(largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j])))
+            largest[1, j] = max(
+                largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
+            )
             largest[2, j], largest[3, j] = max(largest[2, j], down), max(largest[3, j], across)
             largest[4, j] = max(largest[4, j], odd * (abs(local[5, j]) + abs(local[6, j])))
             steep = (odd * local[5, j]) ** 2 / (margin + odd * odd * local[W_DOWN, j])

@@ -13,7 +13,7 @@ WALLS = ("x_lower", "x_upper", "y_lower", "y_upper")
 
 
 def outflow(mesh: Mesh, op: Operator, weights: Array, q: Array) -> Array:
-    """The series in time of each wall's flux, as (term, wall), from the masses at a slab's nodes."""
+    """The series of each wall's flux, as (term, wall), from the masses at a slab's nodes."""
     count = len(q)
     stages = series.basis(series.nodes(count)[0], len(weights)) @ weights
     found = np.zeros((count, len(WALLS)))
@@ -29,7 +29,9 @@ def outflow(mesh: Mesh, op: Operator, weights: Array, q: Array) -> Array:
             else:
                 carried, spread = lagrange()[:2, REACH : 2 * REACH]
             parts = [q, op.terms[U_DOWN + across], op.terms[W_DOWN + across]]
-            masses, u, w = (p[:, : mesh.shape[0], : op.columns].swapaxes(1, 1 + across)[:, near] for p in parts)
+            masses, u, w = (
+                p[:, : mesh.shape[0], : op.columns].swapaxes(1, 1 + across)[:, near] for p in parts
+            )
             functional = 2 * (u * carried[:, None] * (1 - 2 * side) + w * spread[:, None]) * along
             found[:, 2 * k + side] = np.einsum("tr,rij,tij->t", stages, functional, masses)
     # The first node is left out: the smallest cells have not yet settled on a new mesh.

@@ -6,19 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from fplab.base.arguments import Progress
-from fplab.base.threads import plain_blas
 from fplab.base.errors import Unresolved
+from fplab.base.threads import plain_blas
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import OPEN
 from fplab.model.starts import Start
 from fplab.solver import shadow
+from fplab.solver.beginning import opening
 from fplab.solver.budget import MOST_BYTES, Budget, OverBudget
 from fplab.solver.following import Pair, pairs
 from fplab.solver.history import History, Slab
 from fplab.solver.layout import Layout
 from fplab.solver.march import Job
 from fplab.solver.mesh import Mesh
-from fplab.solver.opening import Opening, opening
+from fplab.solver.opening import Opening
 from fplab.solver.outflow import WALLS
 from fplab.solver.record import Record, floors
 from fplab.solver.targets import Targets
@@ -47,7 +48,9 @@ def record(
     budget, best, missed, care = Budget(), None, None, 1.0
     for _ in CARES:
         careful, before = replace(targets, care=care), budget.seconds
-        job = Job(coefficients, span, Layout(coefficients, careful, span[1], fixed), careful, budget)
+        job = Job(
+            coefficients, span, Layout(coefficients, careful, span[1], fixed), careful, budget
+        )
         try:
             begun = opening(coefficients, start, span, t_min, careful)
             best, deep = _gather(job, begun, _told(pairs(job, begun), span, progress), t_min)
@@ -67,7 +70,9 @@ def record(
     return best
 
 
-def _told(found: Iterator[Pair], span: tuple[float, float], progress: Progress | None) -> Iterator[Pair]:
+def _told(
+    found: Iterator[Pair], span: tuple[float, float], progress: Progress | None
+) -> Iterator[Pair]:
     for pair in found:
         if progress:
             progress("solving", (pair.slab.t1 - span[0]) / (span[1] - span[0]))
@@ -93,17 +98,22 @@ def _gather(job: Job, begun: Opening, found: Iterator[Pair], t_min: float) -> tu
         worst = max(worst, error)
         if not (job.layout.fixed or error <= targets.tol):
             raise _Missed(
-                f"The L1 error reaches {error:.2g} by t = {pair.slab.t1:.6g} on the finest grid that "
-                f"the limits allow, and tol = {targets.tol:g}. The coefficients or the start are too "
+                f"The L1 error reaches {error:.2g} by t = {pair.slab.t1:.6g} on the finest "
+                f"grid that the limits allow, and tol = {targets.tol:g}. The problem is too "
                 f"rough for that; try tol={min(10 ** np.ceil(np.log10(3 * error)), 0.1):g}."
             )
         if (stored := stored + pair.slab.terms.nbytes + pair.shadow.terms.nbytes) > MOST_BYTES:
-            raise OverBudget(f"The solution outgrows {MOST_BYTES / 1e9} GB at t = {pair.slab.t1:.6g}.")
+            raise OverBudget(
+                f"The solution outgrows {MOST_BYTES / 1e9} GB at t = {pair.slab.t1:.6g}."
+            )
     times = np.concatenate([p.slab.t0 + (p.slab.t1 - p.slab.t0) * shadow.SHARES for p in kept])
     if (last := kept[-1].slab).t1 < job.span[1]:
         mesh = Mesh(tuple(replace(axis, ends=(OPEN, OPEN), speed=0.0) for axis in last.mesh.axes))
         nothing = Slab(last.t1, job.span[1], mesh, np.zeros((1, *mesh.shape)))
         kept.append(Pair(nothing, nothing, None, early))
-    ours, theirs = History([p.slab for p in kept], early[0]), History([p.shadow for p in kept], early[1])
+    ours, theirs = (
+        History([p.slab for p in kept], early[0]),
+        History([p.shadow for p in kept], early[1]),
+    )
     lowest, deep = floors(gaps, targets.depth)
     return Record(ours, theirs, times, lowest, worst, begun.singular), deep

@@ -18,7 +18,7 @@ _SPARE_CELLS = 1.0
 #: In 1D points are cheap and slabs are dear, so its margins are wider by this factor.
 _SPARE_ALONE = 1.3
 #: The extra cells, as a share, for a density that does not get smoother.
-_STEADY = 0.08
+_STEADY = 0.06
 #: An end moves by at most this many times the axis' length at once.
 _MOST_GROWTH = 2.0
 #: The cells by which such a tail advanced in the two halves of the time.
@@ -50,7 +50,11 @@ def _wanted(rough: Array, cells: Array, order: float, coarsening: float, safety:
         worst = 0.0
         for j in range(max(i - 3, 0), min(i + 4, len(rough))):
             worst = max(worst, rough[j])
-        out[i] = cells[i] * safety * min(max(worst ** (1 / (order if worst > 1 else coarsening)), 0.2), 3.0)
+        out[i] = (
+            cells[i]
+            * safety
+            * min(max(worst ** (1 / (order if worst > 1 else coarsening)), 0.2), 3.0)
+        )
     return out
 
 
@@ -84,7 +88,9 @@ class Showing:
         density = _wanted(rough, axis.metric[0], float(self.order), self._coarsening, safety)
         if len(axis.cores):  # what the pins supply anyway is no need, or it would outlive them
             pins = axis.clusters[: len(axis.cores)]
-            supplied = (axis.cores[:, 3] / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])).sum(axis=1)
+            supplied = (
+                axis.cores[:, 3] / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])
+            ).sum(axis=1)
             density[(density < supplied) | axis.in_core] = 0
         return density
 
@@ -92,8 +98,16 @@ class Showing:
         """From ξ to x. Far outside a clustered axis its cells are vast, so growth is limited."""
         axis = self.axis
         lower, upper = axis.position(np.array([low, high])).tolist()
-        most = _MOST_GROWTH * (axis.upper - axis.lower)
-        return [max(lower, axis.lower - most), min(upper, axis.upper + most)]
+        length, most = axis.upper - axis.lower, [_MOST_GROWTH] * 2
+        for side, cells in enumerate(([3, 9], [-4, -10]) if len(axis.cores) else ()):
+            # Beyond a break the map says nothing about the tail, but the tail's own slope does.
+            fall = np.ptp(np.log(np.maximum(self.filled[-1, cells], 1e-300)))
+            steep = fall * length / np.ptp(axis.nodes[cells])
+            most[side] = min(max(25 / max(steep, 1), 0.25), _MOST_GROWTH)
+        return [
+            max(lower, axis.lower - most[0] * length),
+            min(upper, axis.upper + most[1] * length),
+        ]
 
     def again(self, tried: Need) -> Need:
         """The need for another try at the same slab."""
@@ -128,7 +142,9 @@ class Showing:
         trend = min(sharpening ** (min(2 * stretch, 3) / self.order), 1.4)
         # Errors pile up in a density that stays as rough as it is.
         density = self._density(self.rough[-1], trend * (1 + _STEADY * min(after / first, 1.0)))
-        inside = (low > -1.5 or axis.ends[0] != OPEN) and (high < axis.n + 0.5 or axis.ends[1] != OPEN)
+        inside = (low > -1.5 or axis.ends[0] != OPEN) and (
+            high < axis.n + 0.5 or axis.ends[1] != OPEN
+        )
         serves = inside and after * trend**self.order < 0.7
         lower, upper = self._box(low, high)
         moved = axis.speed * last
@@ -147,7 +163,11 @@ class Showing:
             for side, line in enumerate((density, density[::-1])):
                 line[: 8 * (self.worst[0, 1 + side] > SLACK)] = 0
         # The density's logarithm at the end says how much is missing.
-        extra = np.clip(np.log(np.maximum(self.worst[0, 1:], 1)) / 60, 0.04, 0.4) * axis.n / (1 + ripples)
+        extra = (
+            np.clip(np.log(np.maximum(self.worst[0, 1:], 1)) / 60, 0.04, 0.4)
+            * axis.n
+            / (1 + ripples)
+        )
         low = -0.5 - extra[0] if self.worst[0, 1] > 1 else low - 2
         high = axis.n - 0.5 + extra[1] if self.worst[0, 2] > 1 else high + 2
         lower, upper = self._box(low, high)

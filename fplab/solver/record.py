@@ -42,7 +42,7 @@ class Record:
         return ours, np.abs(ours - theirs) + unseen, max(1e-3, 10 * tol) * ours
 
     def score_error(self) -> float:
-        """The worst root mean square of the shadow's miss in the score, over ‖s‖ plus its median."""
+        """The worst rms of the shadow's miss in the score, over ‖s‖ plus its median."""
         worst = 0.0
         living = [slab for slab in self.history.slabs if slab.terms.any()]
         for slab in living[:: len(self.history.slabs) // 100 + 1]:
@@ -72,7 +72,10 @@ class Record:
 
 def floors(gaps: list[Gap], depth: float) -> tuple[Array, bool]:
     """The lowest trusted density at each time compared, and whether all are within `depth`."""
-    levels, disputed = np.array([gap.level for gap in gaps]), np.array([gap.disputed for gap in gaps])
+    levels, disputed = (
+        np.array([gap.level for gap in gaps]),
+        np.array([gap.disputed for gap in gaps]),
+    )
     # The worst dispute of a slab stands for the times between those that were compared.
     worst = (disputed / levels).max(axis=1, keepdims=True)
     return (np.maximum(worst, 0.5 * depth) * levels).ravel(), bool(worst.max() <= depth)

@@ -52,11 +52,13 @@ class Generator:
         """A typical rate at which drift and noise cross the mesh."""
         dim = self.mesh.dim
         typical = np.median(np.abs(self.values[: 2 * dim]).reshape(2 * dim, -1), axis=1)
-        widths = np.array([np.ptp(axis.nodes[[axis.n // 5, -1 - axis.n // 5]]) for axis in self.mesh.axes])
+        widths = np.array(
+            [np.ptp(axis.nodes[[axis.n // 5, -1 - axis.n // 5]]) for axis in self.mesh.axes]
+        )
         return float((typical[:dim] / widths + typical[dim:] / widths**2).sum()) or 1.0
 
     def settled(self, centres: Array, tilt: float = 0.0) -> Array:
-        """The density with mass one. If it depends on the `tilt` of the first guess, it is not unique."""
+        """The density with mass one. It is not unique if the first guess's `tilt` matters."""
         mesh, (axis, *_) = self.mesh, self.mesh.axes
         if mesh.dim == 1 and mesh.closed and axis.ends[0] != PERIODIC:
             # No flux crosses any face. That fixes each ratio of neighbours, however deep a valley.
@@ -67,7 +69,9 @@ class Generator:
         else:
             rows, columns = (np.linspace(0, tilt, n) for n in mesh.shape)
             q = (mesh.volumes * np.exp(rows[:, None] + 0.7 * columns)).ravel()
-            relax = shifted.resolvent(self.matrices, mesh, self.rate * (1e-9 if mesh.closed else 1e-3))
+            relax = shifted.resolvent(
+                self.matrices, mesh, self.rate * (1e-9 if mesh.closed else 1e-3)
+            )
             for _ in range(6 if mesh.closed else 150):
                 before, q = q, relax(q)
                 q /= q.sum()
@@ -81,9 +85,16 @@ def steady_coefficients(sde: SDE, what: str) -> Coefficients:
     if not isinstance(sde, SDE):
         raise InputError(f"sde = {sde!r} must be an fp.SDE.")
     coefficients = sde.coefficients(sde.dim or _dimension(sde))
-    probes = [np.clip(np.array([-1.7, 0.3, 2.1]), a.lower, a.upper) if np.isinf(a.upper - a.lower) else np.linspace(a.lower, a.upper, 5)[1:-1] for a in coefficients.domain]
+    probes = [
+        np.clip(np.array([-1.7, 0.3, 2.1]), a.lower, a.upper)
+        if np.isinf(a.upper - a.lower)
+        else np.linspace(a.lower, a.upper, 5)[1:-1]
+        for a in coefficients.domain
+    ]
     if not coefficients.autonomous(probes):
-        raise InputError(f"{sde!r} depends on t, and so has no {what}. Fix the time in it, or use fp.solve.")
+        raise InputError(
+            f"{sde!r} depends on t, and so has no {what}. Fix the time in it, or use fp.solve."
+        )
     return coefficients
 
 
@@ -96,7 +107,9 @@ def _dimension(sde: SDE) -> int:
     return 1
 
 
-def settle(coefficients: Coefficients, targets: Targets, budget: Budget, refusal: str) -> tuple[Generator, Array, Array]:
+def settle(
+    coefficients: Coefficients, targets: Targets, budget: Budget, refusal: str
+) -> tuple[Generator, Array, Array]:
     """The generator on a mesh that holds the settled density, that density, and the rest points."""
     scouting = replace(targets, tol=max(_SCOUTING, targets.tol), care=1.0, deeper=1.0)
     needs, centres = attractors.first_needs(coefficients, scouting)
@@ -107,14 +120,21 @@ def settle(coefficients: Coefficients, targets: Targets, budget: Budget, refusal
         needs = _adapt(coefficients, scouting, needs, centres, budget)[2]
         wider = (targets.sigmas(1.0) / scouting.sigmas(1.0) - 1) / 3
         needs = [
-            Need(n.lower - wider * (n.upper - n.lower), n.upper + wider * (n.upper - n.lower), n.edges, n.density * targets.per_sigma / scouting.per_sigma)
+            Need(
+                n.lower - wider * (n.upper - n.lower),
+                n.upper + wider * (n.upper - n.lower),
+                n.edges,
+                n.density * targets.per_sigma / scouting.per_sigma,
+            )
             for n in needs
         ]
         generator, p, _ = _adapt(coefficients, targets, needs, centres, budget)
     except _Unsettled as error:
-        raise Unresolved(f"{refusal}: {error} Add a drift that confines it, or reflecting walls.") from None
+        raise Unresolved(
+            f"{refusal}: {error} Add a drift that confines it, or reflecting walls."
+        ) from None
     except OverBudget as error:
-        raise Unresolved(f"{refusal} that a grid can hold: it may spread or collapse without end. {error}".replace(" At t = 0 the", " The")) from None
+        raise Unresolved(f"{refusal} that a grid can hold. {error}") from None
     return generator, p, centres
 
 
@@ -122,7 +142,9 @@ class _Unsettled(Exception):
     pass
 
 
-def _adapt(coefficients: Coefficients, targets: Targets, needs: list[Need], centres: Array, budget: Budget) -> tuple[Generator, Array, list[Need]]:
+def _adapt(
+    coefficients: Coefficients, targets: Targets, needs: list[Need], centres: Array, budget: Budget
+) -> tuple[Generator, Array, list[Need]]:
     layout, reach = Layout(coefficients, targets, 1.0), [need.upper - need.lower for need in needs]
     for _ in range(_TRIES):
         mesh = layout.mesh(needs, None, 0.0, 1.0)
@@ -135,12 +157,22 @@ def _adapt(coefficients: Coefficients, targets: Targets, needs: list[Need], cent
         if not np.isfinite(p).all():
             raise _Unsettled("its mass runs off, or gathers in a point.")
         # A valley between two wells sets their weights, so it has to be resolved however deep.
-        layout.targets = replace(targets, deeper=min(targets.deeper, _valley(mesh, p, centres) / replace(targets, deeper=1).depth))
-        noisy = generator.values[mesh.dim : 2 * mesh.dim].reshape(mesh.dim, -1).any(axis=1).tolist()
-        showings, _ = show(layout, mesh, p[None], (noisy[0], noisy[-1]))
+        layout.targets = replace(
+            targets,
+            deeper=min(
+                targets.deeper, _valley(mesh, p, centres) / replace(targets, deeper=1).depth
+            ),
+        )
+        noisy = [entry.any() for entry in generator.values[mesh.dim : 2 * mesh.dim]]
+        showings, _ = show(layout, mesh, p[None], (bool(noisy[0]), bool(noisy[-1])))
         spills = any(showing.worst[0, 1:].max() > SLACK for showing in showings)
-        ripples = -p.min() > 0.1 * max(np.abs(np.take(p, [0, -1], k)).max() for k in (-mesh.dim, -1))
-        needs = [showing.settling(spills, ripples, x) for showing, x in zip(showings, centres.T, strict=True)]
+        ripples = -p.min() > 0.1 * max(
+            np.abs(np.take(p, [0, -1], k)).max() for k in (-mesh.dim, -1)
+        )
+        needs = [
+            showing.settling(spills, ripples, x)
+            for showing, x in zip(showings, centres.T, strict=True)
+        ]
         if all(showing.worst.max() <= SLACK for showing in showings):
             return generator, p, needs
         if any(map(partial(_fills, mesh, p), range(mesh.dim), reach)):

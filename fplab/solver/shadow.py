@@ -12,7 +12,7 @@ from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.model.domain import OPEN, PERIODIC
 from fplab.solver import interpolation
-from fplab.solver.axis import Axis
+from fplab.solver.axis import Axis, exactly_placed
 from fplab.solver.history import Slab
 from fplab.solver.mesh import Mesh
 
@@ -21,7 +21,7 @@ from fplab.solver.mesh import Mesh
 COARSER = 0.83
 _WIDER = 1.5
 #: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
-_AGREED = 0.2
+_AGREED = 0.17
 #: The shares of a slab at which the two are compared. The middle ones are nodes of neither.
 SHARES = np.array([0.0, 0.21, 0.6, 1.0])
 
@@ -50,7 +50,9 @@ def coarser(mesh: Mesh, trim: bool, share: float = 0.0) -> Mesh:
         if len(axis.cores):  # a pin's error shows only if its width changes, and then its cells do
             clusters = clusters.copy()
             clusters[: len(axis.cores), 1] *= _WIDER
-        return Axis(lower, upper, n, axis.ends, axis.level, clusters, axis.speed, axis.cores)
+        return exactly_placed(
+            Axis(lower, upper, n, axis.ends, axis.level, clusters, axis.speed, axis.cores)
+        )
 
     return Mesh(tuple(map(thin, mesh.axes)))
 
@@ -60,6 +62,11 @@ def gap(slab: Slab, shadow: Slab) -> Gap:
     ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
     theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
     l1, disputed = _compare(mesh.levelled(ours), mesh.levelled(theirs), mesh.sizes, mesh.in_core)
+    for axis, x in zip(mesh.axes, mesh.coordinates, strict=True):
+        # At a singular wall a wider pin adds only this much to an error that goes as a low power.
+        for place, half, _, _, swell, _ in axis.cores[axis.cores[:, 4] > 0]:
+            near = np.abs(ours - theirs) * (mesh.volumes * (np.abs(x - place) < half))
+            l1 += near.sum(axis=(1, 2)) * (0.5 / (_WIDER ** (1 - swell) - 1))
     level, _, mass, _ = mesh.levels(ours)
     return Gap(l1, level, disputed, mass)
 

@@ -53,9 +53,11 @@ def of_mixture(start: Mixture, targets: Targets) -> Shape:
 
     def on_lines(lines: list[Array]) -> Array:
         values = np.zeros([1, *map(len, lines)][-2:])
-        firsts, lasts = (np.array(list(map(np.searchsorted, lines, end.T))).T for end in (lower, upper))
+        firsts, lasts = (
+            np.array(list(map(np.searchsorted, lines, end.T))).T for end in (lower, upper)
+        )
         for k, (mean, form) in enumerate(zip(start.means, -precisions / 2, strict=True)):
-            near = list(map(slice, firsts[k], lasts[k]))
+            near: Any = list(map(slice, firsts[k], lasts[k]))
             v = lines[-1][near[-1]] - mean[-1]
             exponent = form[-1, -1] * v * v
             if len(lines) == 2:
@@ -71,11 +73,20 @@ def of_mixture(start: Mixture, targets: Targets) -> Shape:
 def of_density(start: Density, targets: Targets) -> Shape:
     def on_lines(lines: list[Array]) -> Array:
         values = np.zeros([1, *map(len, lines)][-2:])
-        near = [slice(np.searchsorted(x, a), np.searchsorted(x, b, "right")) for x, a, b in zip(lines, start.lower, start.upper, strict=True)]
-        values[..., *near] = start.height(list(np.ix_(*(x[s] for x, s in zip(lines, near, strict=True)))))
+        near: Any = [
+            slice(np.searchsorted(x, a), np.searchsorted(x, b, "right"))
+            for x, a, b in zip(lines, start.lower, start.upper, strict=True)
+        ]
+        values[..., *near] = start.height(
+            list(np.ix_(*(x[s] for x, s in zip(lines, near, strict=True))))
+        )
         return values
 
-    points = 64 if isinstance(start, Uniform) else (_CALLABLE_SCAN if callable(start.f) else _FORMULA_SCAN)[start.dim - 1]
+    points = (
+        64
+        if isinstance(start, Uniform)
+        else (_CALLABLE_SCAN if callable(start.f) else _FORMULA_SCAN)[start.dim - 1]
+    )
     u = (np.arange(points) + 0.5) / points
     lines = [start.lattice(axis, u) for axis in range(start.dim)]
     faces = [start.lattice(axis, np.linspace(0, 1, points + 1)) for axis in range(start.dim)]
@@ -97,7 +108,9 @@ def of_density(start: Density, targets: Targets) -> Shape:
             return on_lines([x, lines[1][some]]).T if down else on_lines([lines[0][some], x])
 
         def allowed(found: Array, _: Any) -> Array:
-            return np.minimum(targets.tail * (found + targets.depth * level), cap + targets.bulk * found)
+            return np.minimum(
+                targets.tail * (found + targets.depth * level), cap + targets.bulk * found
+            )
 
         survey = Survey(sample, allowed, lambda v, axis=axis: start.lattice(axis, v))  # type: ignore[misc]
         try:
@@ -111,12 +124,24 @@ def of_density(start: Density, targets: Targets) -> Shape:
         least = list(zip(edges[:-1], edges[1:], 1 / np.diff(edges), strict=True))
         need = stretches(*np.array(least + survey.stretches).T)
         needs.append(Need(float(edges[0]), float(edges[-1]), need.edges, need.density))
-        rims = np.moveaxis(values / floor, int(not down), 0)[[0, -1]].max(axis=1) > 30 * targets.edge
+        rims = (
+            np.moveaxis(values / floor, int(not down), 0)[[0, -1]].max(axis=1) > 30 * targets.edge
+        )
         breaks.append([b.position for b in survey.breaks] + faces[axis][[0, -1]][rims].tolist())
     ladder = np.cumsum(values * volumes)
     chosen = np.searchsorted(ladder, ladder[-1] * (np.arange(24) + 0.5) / 24)
     index = np.unravel_index(chosen, values.shape)[-start.dim :]
     centres = np.column_stack([line[i] for line, i in zip(lines, index, strict=True)])
-    widths = np.column_stack([targets.per_sigma / n.at(c) for n, c in zip(needs, centres.T, strict=True)])
+    widths = np.column_stack(
+        [targets.per_sigma / n.at(c) for n, c in zip(needs, centres.T, strict=True)]
+    )
     scanned = None if isinstance(start, Uniform) else faces
-    return Shape(on_lines, lambda x: start.height([*x.T]), needs, centres, widths, None if noisy else breaks, scanned)
+    return Shape(
+        on_lines,
+        lambda x: start.height([*x.T]),
+        needs,
+        centres,
+        widths,
+        None if noisy else breaks,
+        scanned,
+    )

@@ -26,7 +26,12 @@ def factor_seconds(mesh: Mesh) -> float:
     """The nominal cost of one factorisation."""
     if mesh.dim == 1:
         return 2e-5 + 2e-7 * mesh.size
-    return 6e-7 * mesh.size * (min(mesh.shape) + 20) * 2 ** sum(a.ends[0] == PERIODIC for a in mesh.axes)
+    return (
+        6e-7
+        * mesh.size
+        * (min(mesh.shape) + 20)
+        * 2 ** sum(a.ends[0] == PERIODIC for a in mesh.axes)
+    )
 
 
 def solve_seconds(mesh: Mesh) -> float:
@@ -114,7 +119,9 @@ def _dissected(parts: list[Any], mesh: Mesh) -> Callable[[Array, Array], Solver]
         matrix = sum(weight * part for weight, part in zip(weights, parts, strict=True))
         one = sparse.eye_array(mesh.size, format="csr")
         solvers = [frontal.factor(shift * one - matrix, mesh.shape, rings) for shift in shifts]
-        return lambda sides: np.array([solve(side) for solve, side in zip(solvers, sides, strict=True)])
+        return lambda sides: np.array(
+            [solve(side) for solve, side in zip(solvers, sides, strict=True)]
+        )
 
     return factor
 

@@ -167,7 +167,9 @@ class Solution:
             np.split(strays, np.flatnonzero(np.diff(times[strays])) + 1) if len(strays) else ()
         ):
             found = s[rows].T.copy()
-            self.score_field(times[rows[0]]).extend(confinement.wrapped(points[rows], self.domain).T.copy(), found)
+            self.score_field(times[rows[0]]).extend(
+                confinement.wrapped(points[rows], self.domain).T.copy(), found
+            )
             s[rows] = found.T
         return s.reshape(shape)[()]
 
@@ -221,12 +223,18 @@ class Solution:
                 integrals.expectation(history.frame(when), record.floor(when), f, self.tol)
                 for history in (record.history, record.shadow)
             )
-            return ours.value, abs(ours.value - theirs.value) + ours.beyond + ours.error, 10 * self.tol * ours.size
+            return (
+                ours.value,
+                abs(ours.value - theirs.value) + ours.beyond + ours.error,
+                10 * self.tol * ours.size,
+            )
 
-        why = "f weighs on the far tail, and its mean may not even exist. Cut f off there, or raise tol."
+        why = "f weighs on the far tail, and may have no mean. Cut f off there, or raise tol."
         return float(self._checked(estimate, f"E f at t = {t:g}", why))
 
-    def _checked(self, estimate: Callable[[Record], tuple[Any, Any, Any]], what: str, why: str) -> Any:
+    def _checked(
+        self, estimate: Callable[[Record], tuple[Any, Any, Any]], what: str, why: str
+    ) -> Any:
         """Values whose doubt is within what is allowed, from a finer solve if need be."""
         value, doubt, allowed = estimate(self.record)
         if not np.all(doubt <= allowed) and self._finer:
@@ -235,19 +243,23 @@ class Solution:
             return value
         worst = np.argmin(doubt <= allowed)
         raise Unresolved(
-            f"{what} comes out as {np.ravel(value)[worst]:.3g} ± {np.ravel(doubt)[worst]:.1g}, which "
-            f"is fewer digits than promised. {why}"
+            f"{what} comes out as {np.ravel(value)[worst]:.3g} ± {np.ravel(doubt)[worst]:.1g}, "
+            f"which is fewer digits than promised. {why}"
         )
 
     def _living(self, t: Any) -> Frame:
         """The frame, for what is conditioned on survival."""
         if not (frame := self.frame(t)).mass > 0:
-            raise Unresolved(f"At t = {t:g} less than {EXTINCT:g} of the mass is left. Use an earlier time.")
+            raise Unresolved(
+                f"At t = {t:g} less than {EXTINCT:g} of the mass is left. Use an earlier time."
+            )
         return frame
 
     def _wall(self, wall: str) -> int:
         if not self.exit_walls:
-            raise InputError('No wall absorbs, so nothing exits. Use fp.Interval(..., walls="absorbing").')
+            raise InputError(
+                'No wall absorbs, so nothing exits. Use fp.Interval(..., walls="absorbing").'
+            )
         return WALLS.index(arguments.choice(wall, "wall", self.exit_walls))
 
     def exit_flux(self, t: Any, wall: str) -> Any:
@@ -257,8 +269,10 @@ class Solution:
         or the call raises `Unresolved`; `exits` gives NaN instead.
         """
         index, when = self._wall(wall), self._when(t, np.size(t)).ravel()
-        why = "So little mass is at the wall then that it is lost in the tail. `exits` marks such times."
-        found = self._checked(lambda r: r.flux(when, index, self.tol), f"The flux through {wall}", why)
+        why = "The mass at the wall is then lost in the tail. Use exits(t), which gives NaN there."
+        found = self._checked(
+            lambda r: r.flux(when, index, self.tol), f"The flux through {wall}", why
+        )
         return found.reshape(np.shape(t))[()]
 
     def exits(self, times: Any = None) -> "xr.Dataset":
@@ -271,7 +285,9 @@ class Solution:
     def _fate(self, record: Record) -> Fate:
         if record not in self._fates:
             tol = self.tol if record is self.record else max(_FINER * self.tol, _FINEST)
-            self._fates[record] = Fate(self.sde.coefficients(self.dim), record, self.t0, Targets(tol))
+            self._fates[record] = Fate(
+                self.sde.coefficients(self.dim), record, self.t0, Targets(tol)
+            )
         return self._fates[record]
 
     def exit_probability(self, wall: str) -> float:
@@ -293,7 +309,9 @@ class Solution:
             ours, theirs = self._fate(record).lifetime()
             return ours, 0 if np.isinf(ours) else abs(ours - theirs), 10 * self.tol * ours
 
-        return float(self._checked(estimate, "The mean exit time", "The exit is too rare. Raise tol."))
+        return float(
+            self._checked(estimate, "The mean exit time", "The exit is too rare. Raise tol.")
+        )
 
     def fingerprint(self) -> list[float] | None:
         """The coefficients at a few places, by which a file recognises its SDE."""
@@ -301,7 +319,9 @@ class Solution:
         x = [axis.nodes[[axis.n // 3, axis.n // 2, -axis.n // 3]] for axis in slabs[0].mesh.axes]
         times = self.t_min + (self.t1 - self.t_min) * np.array([[0.137], [0.71]])
         try:
-            return list(np.nan_to_num(self.sde.coefficients(self.dim).sampled(x, times, False)).ravel())
+            return list(
+                np.nan_to_num(self.sde.coefficients(self.dim).sampled(x, times, False)).ravel()
+            )
         except InputError:  # it was loaded without its callables
             return None
 
@@ -328,7 +348,9 @@ class Solution:
         """n independent draws from the interpolated density, as (n, d)."""
         return integrals.draws(self._living(t), arguments.count(n, "n"), arguments.seed_of(seed))
 
-    def to_xarray(self, times: Any = None, *, points: int | None = None, fields: Sequence[str] = FIELDS) -> "xr.Dataset":
+    def to_xarray(
+        self, times: Any = None, *, points: int | None = None, fields: Sequence[str] = FIELDS
+    ) -> "xr.Dataset":
         """`density`, `score` and `velocity` at the given times, on one grid that suits them all."""
         from fplab.solver.export import dataset
 

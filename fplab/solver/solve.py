@@ -92,7 +92,7 @@ def _fixed(grid: Grid, coefficients: Coefficients) -> Mesh:
             raise InputError(
                 f"The grid runs from {lower:g} to {upper:g}, but must end at the walls {walls}."
             )
-        axes.append(Axis(lower, upper, n, interval.ends))
+        axes.append(Axis(lower, upper, int(n), interval.ends))
     mesh = Mesh(tuple(axes))
     if mesh.size > MOST_POINTS:
         raise InputError(f"The grid has {mesh.size:,} points, and the limit is {MOST_POINTS:,}.")

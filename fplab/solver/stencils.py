@@ -2,8 +2,9 @@
 
 from fractions import Fraction
 from functools import cache
+from itertools import pairwise
 from math import comb, factorial, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Stencil(NamedTuple):
 
     first: tuple[float, ...]
     second: tuple[float, ...]
-    peaks: tuple[float, float, float]
+    peaks: tuple[float, ...]
 
 
 @cache
@@ -44,7 +45,7 @@ def stencil(order: int) -> Stencil:
         tuple(first.tolist()),
         (-2 * float(second.sum()), *second.tolist()),
         tuple(map(float, peaks)),
-    )  # type: ignore[arg-type]
+    )
 
 
 @cache
@@ -66,10 +67,15 @@ def end_weights() -> Array:
     """The share of the mass of the cells next to an absorbing wall that the interpolant has."""
     table = lagrange()
     powers = np.arange(1, ORDER + 1)[:, None]
-    whole, half = (((0.5**powers - low**powers) / powers * table).sum(axis=0) for low in (-0.5, 0.0))
+    whole, half = (
+        ((0.5**powers - low**powers) / powers * table).sum(axis=0) for low in (-0.5, 0.0)
+    )
     # What each cell's cardinal function leaves beyond the wall is lost twice: once there, and once
     # in its negative image.
-    beyond = [whole[REACH + j] - half[REACH + j] + whole[REACH + j + 1 : ORDER].sum() for j in range(REACH)]
+    beyond = [
+        whole[REACH + j] - half[REACH + j] + whole[REACH + j + 1 : ORDER].sum()
+        for j in range(REACH)
+    ]
     return 1 - 2 * np.array(beyond)
 
 
@@ -92,11 +98,11 @@ def _expand(roots: list[Fraction]) -> list[Fraction]:
     """The coefficients of Π(u − root), lowest power first."""
     powers = [Fraction(1)]
     for root in roots:
-        powers = [low - root * high for low, high in zip([0, *powers], [*powers, 0], strict=True)]
+        powers = [low - root * high for low, high in pairwise([Fraction(0), *powers, Fraction(0)])]
     return powers
 
 
-def _table(columns: list[list[Fraction]]) -> Array:
+def _table(columns: list[list[Any]]) -> Array:
     """Weights as polynomials in the distance u from the middle of a cell: table[power, point]."""
     table = np.zeros((len(columns), -(-len(columns) // LANES) * LANES))
     table[:, : len(columns)] = np.array(columns, float).T

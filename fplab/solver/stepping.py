@@ -1,12 +1,13 @@
 """The density through one slab, by whichever of four integrators is cheapest there.
 
-                   time only rescales the operator        any dependence on time
-    explicit       one Faber series                       Dormand–Prince
-    implicit       Radau in 1D, rational Krylov in 2D     Radau
+               time only rescales the operator        any dependence on time
+explicit       one Faber series                       Dormand–Prince
+implicit       Radau in 1D, rational Krylov in 2D     Radau
 """
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from math import sqrt
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.model.domain import PERIODIC
 from fplab.solver import explicit, exponential, outflow, series
-from fplab.solver.budget import PER_POINT, Budget
+from fplab.solver.budget import PER_POINT, Budget, OverBudget
 from fplab.solver.history import tally
 from fplab.solver.mesh import Mesh
 from fplab.solver.operator import Operator, operator, spectrum
@@ -34,7 +35,7 @@ _POLE, _OLD_POLE = 1 / 12, (1 / 300, 1 / 4)
 
 
 class Course(NamedTuple):
-    """A slab's densities at its Chebyshev nodes, and whether each side of the mesh damps ripples."""
+    """A slab's densities at its Chebyshev nodes, and whether each side damps ripples."""
 
     frames: Array
     damped: tuple[bool, bool]
@@ -51,7 +52,9 @@ class Stepper:
     #: The last 2D factorisation, as (operator, γ, resolvent).
     _kept: tuple[Operator, float, Any] | None = field(default=None, repr=False)
 
-    def evolve(self, mesh: Mesh, window: Window, values: Array, p: Array, count: int, rough: bool) -> Course:
+    def evolve(
+        self, mesh: Mesh, window: Window, values: Array, p: Array, count: int, rough: bool
+    ) -> Course:
         """`values` is the window's sample on the mesh, and `count` the number of nodes."""
         op = operator(mesh, values, stencil(self.targets.order))
         if not rough:
@@ -60,14 +63,16 @@ class Stepper:
         if not mesh.closed:  # the flux begins with a spike, which only short parts can sum
             parts += int(np.log(max(stiffness, 1)) / np.log(6))
         cuts, total = np.r_[0, 6.0 ** np.arange(1 - parts, 1)], np.zeros(len(outflow.WALLS) + 1)
-        for begin, end in zip(cuts, cuts[1:], strict=False):
+        for begin, end in pairwise(cuts):
             part = window.cut(end, begin)
             course = self._course(mesh, op, part, p, count, 0.01)
             terms = series.combine(series.nodes(count)[1], course.frames)
             p, total = course.frames[-1], total + tally(mesh, terms, course.outflow, part.length)
         return course._replace(tally=total)
 
-    def _course(self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float) -> Course:
+    def _course(
+        self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float
+    ) -> Course:
         self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
         targets, (terms, rank), q = self.targets, window.weights.shape, p * mesh.volumes
         level, _, mass, _ = mesh.levels(p[None])[:, 0].tolist()
@@ -85,7 +90,15 @@ class Stepper:
         return Course(frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING), flux)
 
     def _rescaled(
-        self, mesh: Mesh, op: Operator, window: Window, times: Array, bounds: Array, q: Array, floor: Array, care: float
+        self,
+        mesh: Mesh,
+        op: Operator,
+        window: Window,
+        times: Array,
+        bounds: Array,
+        q: Array,
+        floor: Array,
+        care: float,
     ) -> Array | None:
         """The masses at `times` on the operator's own clock, or None if the series failed."""
         real, tau = bounds[0], times[-1]
@@ -93,7 +106,9 @@ class Stepper:
         # On a clustered mesh most of the drift belongs to the map, and leaves the spectrum real.
         # The ellipse must also be tall enough near zero, for waves that hardly decay.
         tall = sqrt(bounds[5] * (real / 2 + 1) / 2)
-        for imaginary in dict.fromkeys(max(b, tall) for b in (min(bounds[4], bounds[1]), bounds[1])):
+        for imaginary in dict.fromkeys(
+            max(b, tall) for b in (min(bounds[4], bounds[1]), bounds[1])
+        ):
             terms = 1.2 * imaginary + 5.5 * sqrt(real) + 20
             seconds = terms * mesh.size * PER_POINT
             if seconds > _CHEAP:
@@ -110,7 +125,15 @@ class Stepper:
         return None
 
     def _implicit(
-        self, mesh: Mesh, op: Operator, times: Array, q: Array, floor: Array, care: float, rival: float, spend: Any
+        self,
+        mesh: Mesh,
+        op: Operator,
+        times: Array,
+        q: Array,
+        floor: Array,
+        care: float,
+        rival: float,
+        spend: Any,
     ) -> Array | None:
         """The same implicitly, unless that would take longer than the `rival`'s nominal seconds."""
         from fplab.solver import krylov, matrices, radau, shifted
@@ -129,7 +152,11 @@ class Stepper:
         if not kept:
             spend(factor)
             gamma = _POLE * tau
-            kept = self._kept = op, gamma, shifted.resolvent(matrices.split(op, mesh), mesh, 1 / gamma)
+            kept = self._kept = (
+                op,
+                gamma,
+                shifted.resolvent(matrices.split(op, mesh), mesh, 1 / gamma),
+            )
         scale = np.sqrt(np.abs(q) + floor / self.targets.depth).ravel()
         error = self.targets.depth * self.targets.tail * 30 * sqrt(care)
         frames, solves = krylov.advance(kept[2], kept[1], times, q, scale, max(error, 1e-13))
@@ -137,7 +164,14 @@ class Stepper:
         return _conserved(mesh, frames)
 
     def _general(
-        self, mesh: Mesh, op: Operator, window: Window, count: int, q: Array, floor: Array, care: float
+        self,
+        mesh: Mesh,
+        op: Operator,
+        window: Window,
+        count: int,
+        q: Array,
+        floor: Array,
+        care: float,
     ) -> tuple[Array, Array]:
         shares, spend = series.nodes(count)[0], partial(self.budget.spend, t=window.t0)
         weights = series.basis(shares, len(window.weights)) @ window.weights
@@ -148,17 +182,26 @@ class Stepper:
         steps = np.floor(reach * (1 if care == 1 else 3) / explicit.STABLE) + 1
         seconds = steps.sum() * explicit.STAGES * mesh.size * PER_POINT / (3 - mesh.dim)
         if seconds > 4 * _CHEAP:
-            from fplab.solver import matrices, radau, shifted
+            from fplab.solver import matrices, radau
 
-            if seconds > count * (6 * shifted.factor_seconds(mesh) + 36 * shifted.solve_seconds(mesh)):
-                relative, least = max(0.1 * self.targets.bulk, 1e-11), (0.1 * self.targets.tail * floor).ravel()
-                least = np.where(mesh.in_core.ravel(), np.maximum(least, relative * q.max()), least)
-                allowed = lambda q: relative * np.abs(q) + least  # noqa: E731
-                split = matrices.split(op, mesh)
-                frames = radau.advance(split, mesh, window.weights, window.length, shares, q, allowed, spend)
+            implicit = count * radau.step_seconds(mesh)
+            if mesh.dim == 2 and min(seconds, implicit) > self.budget.seconds:
+                raise OverBudget(
+                    f"At t = {window.t0:.6g} the problem is stiff, as it is at most walls, and "
+                    "time does more than rescale its coefficients. In 2D that is past the work "
+                    "limit, unless the drift and the noise variance share one factor in t."
+                )
+            if seconds > implicit:
+                relative = max(0.1 * self.targets.bulk, 1e-11)
+                least = np.maximum(
+                    0.1 * self.targets.tail * floor, mesh.in_core * relative * q.max()
+                )
+                split, limits = matrices.split(op, mesh), (relative, least.ravel())
+                frames = radau.advance(split, mesh, window, shares, q, limits, spend)
                 return _conserved(mesh, frames), bounds
         spend(seconds)
-        return explicit.advance(op, window.weights, window.length, shares, steps.astype(np.intp), q), bounds
+        whole = steps.astype(np.intp)
+        return explicit.advance(op, window.weights, window.length, shares, whole, q), bounds
 
 
 def _conserved(mesh: Mesh, frames: Array) -> Array:

@@ -58,7 +58,9 @@ class Survey:
             before = np.cumsum(seen)
             low, high = (np.clip((flagged + k) * stride, 0, len(u)) for k in (-REACH, REACH + 1))
             flagged = flagged[before[low] == before[high]]
-            for run in np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1) if len(flagged) else ():
+            for run in (
+                np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1) if len(flagged) else ()
+            ):
                 if stride > 1:
                     sides = x[(run - 1) * stride], x[(run + 1) * stride]
                     density = np.minimum(excess[run] ** (1 / ORDER), 2) * 2 / (sides[1] - sides[0])
@@ -114,7 +116,9 @@ class Survey:
 
 
 @kernel
-def _excess(values: Array, allowed: Array, stride: int, weights: tuple[float, ...]) -> tuple[Array, Array]:
+def _excess(
+    values: Array, allowed: Array, stride: int, weights: tuple[float, ...]
+) -> tuple[Array, Array]:
     """At every `stride`-th point: the worst error of interpolation over what is allowed, and the
     line on which it occurs."""
     n = (values.shape[1] - 1) // stride + 1

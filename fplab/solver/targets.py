@@ -33,7 +33,7 @@ class Targets:
     @property
     def tail(self) -> float:
         """The local error relative to the density there. It sets the cost of most problems."""
-        return 6e-4 * self.care
+        return 4e-4 * self.care
 
     @property
     def edge(self) -> float:
@@ -46,7 +46,7 @@ class Targets:
         return max(1e-3 * self.tol * self.care, 1e-12)
 
     def sigmas(self, height: Any) -> Any:
-        """How far out a Gaussian stops to matter, if the bulk's level is `height` times its peak."""
+        """How far out a Gaussian matters, if the bulk's level is `height` times its peak."""
         return np.sqrt(-2 * np.log(np.minimum(self.depth * self.edge * height, 1e-3)))
 
     @property
@@ -57,7 +57,9 @@ class Targets:
     def wall_share(self, dim: int, absorbs: bool) -> float:
         """The width of the cluster at a wall or a kink, in cells. The error goes as its square.
         In 1D a narrower one costs little, and keeps the score right up to the wall."""
-        return min((30 if absorbs else 10 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3)
+        return min(
+            (30 if absorbs else 10 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3
+        )
 
     @property
     def overshoot(self) -> float:

@@ -47,12 +47,24 @@ class Wall:
             width, oblique = cell * targets.wall_share(dim, absorbs), self.oblique and not absorbs
             # A mixed term in the flux makes the error first order, and carries it out of the core.
             narrower, stronger = _OBLIQUE if oblique else (1, 1)
-            return Pin(self.position, narrower * width, PLAIN if absorbs else KINK, stronger * targets.strength)
+            return Pin(
+                self.position,
+                narrower * width,
+                PLAIN if absorbs else KINK,
+                stronger * targets.strength,
+            )
         share = min((0.15 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
         if dim == 1 and self.kind == REFLECTING:  # the core should lie below the trusted densities
             share = min(share, max(0.1 * targets.depth ** (1 / max(self.power - 1, 0.5)), 1e-10))
         width = max(cell * share, 1e-12 * abs(self.position), 1e-140)
-        return Pin(self.position, width, SINGULAR, targets.strength * _SPARSER ** (dim - 1), self.swell, 3 * cell)
+        return Pin(
+            self.position,
+            width,
+            SINGULAR,
+            targets.strength * _SPARSER ** (dim - 1),
+            self.swell,
+            3 * cell,
+        )
 
 
 def examine(
@@ -70,12 +82,20 @@ def examine(
     b, a = inward * values[axis], values[dim + axis]
     name = f"The wall at {'xy'[axis]} = {position:g}"
     if not a.any():
-        return Wall(position, kind, trouble=f"{name} is reached, but no noise acts across it, so the density there is not smooth. Add noise along that axis, or move the wall away.")
+        return Wall(
+            position,
+            kind,
+            trouble=f"{name} is reached, but no noise acts across it, so the density "
+            "there is not smooth. Add noise along that axis, or move the wall away.",
+        )
     with np.errstate(all="ignore"):
         alpha = np.nan_to_num(np.log(a[1] / a[0]) / np.log(distance[1] / distance[0]), posinf=9)
         pull = np.nan_to_num(2 * b[0] * distance[0] / a[0])
     alpha, pull = alpha[a[2] > 0], pull[a[2] > 0]
-    if np.abs(alpha).max() < 1e-2 and (np.abs(b[0]) <= 1.2 * np.abs(b[1]) + 1e-9 * np.abs(b[2])).all():
+    if (
+        np.abs(alpha).max() < 1e-2
+        and (np.abs(b[0]) <= 1.2 * np.abs(b[1]) + 1e-9 * np.abs(b[2])).all()
+    ):
         odd = [axis, 4][:dim]
         even = [k for k in range(len(values)) if k not in odd]
         mirrors = (np.abs(values[odd, 0]) <= 1e-4 * np.abs(values[odd, 2])).all()
@@ -87,7 +107,17 @@ def examine(
     if gathering > _STEEP or alpha.min() > 1.99:
         return Wall(position, REFLECTING, remote=True)
     if kind == ABSORBING and hitting > 1e-6:
-        return Wall(position, kind, power=min(hitting, 2 - float(alpha.max())), swell=max(float(alpha.max()) - 1, 0))
+        return Wall(
+            position,
+            kind,
+            power=min(hitting, 2 - float(alpha.max())),
+            swell=max(float(alpha.max()) - 1, 0),
+        )
     if gathering < 1e-2:
-        return Wall(position, kind, trouble=f'{name} traps the process, so the law has an atom there and no density. Use walls="absorbing", whose exit probability is that atom.')
+        return Wall(
+            position,
+            kind,
+            trouble=f"{name} traps the process, so the law has an atom there and no density. "
+            'Use walls="absorbing", whose exit probability is that atom.',
+        )
     return Wall(position, REFLECTING, power=gathering, swell=max(1 - gathering, 0))

@@ -41,8 +41,12 @@ class Window:
     def cut(self, end: float, begin: float = 0.0) -> "Window":
         """The part of the window between two shares of it."""
         shares, to_series = series.nodes(len(self.weights), ends=False)
-        weights = to_series @ series.basis(begin + (end - begin) * shares, len(shares)) @ self.weights
-        return Window(self.t0 + begin * self.length, self.t0 + end * self.length, self.times, weights)
+        weights = (
+            to_series @ series.basis(begin + (end - begin) * shares, len(shares)) @ self.weights
+        )
+        return Window(
+            self.t0 + begin * self.length, self.t0 + end * self.length, self.times, weights
+        )
 
     def sample(self, coefficients: Coefficients, mesh: Mesh) -> Array:
         """The entries of b and a, as (entry, rank, rows, columns)."""
@@ -108,8 +112,8 @@ def open_window(
 
 def _erratic(t: float) -> Unresolved:
     return Unresolved(
-        f"The coefficients are too erratic in time at t = {t:.6g}: they are singular there, random, "
-        "or rounded to float32. End before that time, compute them in float64, or raise tol."
+        f"The coefficients are too erratic in time at t = {t:.6g}: singular, random, or "
+        "rounded to float32. End before that time, compute them in float64, or raise tol."
     )
 
 

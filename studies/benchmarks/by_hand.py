@@ -68,7 +68,10 @@ def _in_x(first, second, u, bend):
 def _line(case, tuning, times, p):
     """Eighth-order differences, and LSODA with a banded Jacobian."""
     (u,), x = _grid(tuning, p.shape)
-    bands = [findiff.coefficients(k, acc=8)["center"]["coefficients"] / (u[1] - u[0]) ** k for k in (1, 2)]
+    bands = [
+        findiff.coefficients(k, acc=8)["center"]["coefficients"] / (u[1] - u[0]) ** k
+        for k in (1, 2)
+    ]
     plain = [sparse.diags_array(band, offsets=range(-4, 5), shape=p.shape * 2) for band in bands]
     (first, second), (b, a) = _in_x(*plain, u, tuning.bend), _coefficients(case, tuning, x)
     matrix = (second * a[0, 0] / 2 - first * b[0]).todia()
@@ -110,7 +113,9 @@ def _plane(case, tuning, times, p):
         for axis in (0, 1):
             heights = np.abs(np.fft.rfft(p, axis=axis)).max(axis=1 - axis)
             alive = np.flatnonzero(heights > 10 * tuning.atol * heights[0]).max()
-            p = signal.resample(p, np.clip(2 * alive + 3, tuning.points // 6, p.shape[axis]), axis=axis)
+            p = signal.resample(
+                p, np.clip(2 * alive + 3, tuning.points // 6, p.shape[axis]), axis=axis
+            )
     return found
 
 
@@ -133,6 +138,8 @@ def solve(case, tuning):
     splines = dict(zip(case.times, (_spline(tuning, p) for p in frames), strict=True))
 
     def score(x, t):
-        return np.column_stack([splines[t](x, nu=nu) / splines[t](x) for nu in np.eye(case.dim, dtype=int)])
+        return np.column_stack(
+            [splines[t](x, nu=nu) / splines[t](x) for nu in np.eye(case.dim, dtype=int)]
+        )
 
     return lambda x, t: np.log(splines[t](x).clip(1e-300)), score

@@ -51,7 +51,9 @@ def measure(name):
 
 
 def main():
-    print(f"{'ms':15}   by hand     fplab callables  tol=1e-3   ratio   L1 and tail: by hand, fplab")
+    print(
+        f"{'ms':15}   by hand     fplab callables  tol=1e-3   ratio   L1 and tail: by hand, fplab"
+    )
     seconds = np.array([measure(name) for name in by_hand.TUNINGS])
     ratios = seconds[:, 0] / seconds[:, 1]
     mean = np.exp(np.log(ratios).mean())
@@ -59,7 +61,9 @@ def main():
     figure, ax = plt.subplots(figsize=(7, 3.4), layout="constrained")
     rows = np.arange(len(ratios))
     ax.barh(rows - 0.2, seconds[:, 0], 0.4, color="#E69F00", label="SciPy, tuned by hand")
-    bars = ax.barh(rows + 0.2, seconds[:, 1], 0.4, color="#0072B2", label="fplab, default arguments")
+    bars = ax.barh(
+        rows + 0.2, seconds[:, 1], 0.4, color="#0072B2", label="fplab, default arguments"
+    )
     ax.bar_label(bars, [f" {ratio:.1f}x" for ratio in ratios])
     ax.set(xscale="log", xlabel="seconds", title=f"Equal accuracy: {mean:.1f}x in geometric mean")
     ax.set_yticks(rows, list(by_hand.TUNINGS))

@@ -31,7 +31,9 @@ def half_reflected(x, t, x0, mu, sigma):
     s, tilt = sigma * np.sqrt(t), 2 * mu * x / sigma**2
     image = stats.norm.logpdf(x, -x0 - mu * t, s)
     tail = special.log_ndtr(-(x + x0 + mu * t) / s)
-    return free(x, t, x0, mu, sigma) + np.exp(tilt + image) - 2 * mu / sigma**2 * np.exp(tilt + tail)
+    return (
+        free(x, t, x0, mu, sigma) + np.exp(tilt + image) - 2 * mu / sigma**2 * np.exp(tilt + tail)
+    )
 
 
 def half_absorbed(x, t, x0, mu, sigma):
@@ -57,7 +59,13 @@ def two_media(x, t, left, right):
 
 def bessel(x, t, x0, dimension):
     order = dimension / 2 - 1
-    return x / t * (x / x0) ** order * np.exp(-((x - x0) ** 2) / (2 * t)) * special.ive(order, x * x0 / t)
+    return (
+        x
+        / t
+        * (x / x0) ** order
+        * np.exp(-((x - x0) ** 2) / (2 * t))
+        * special.ive(order, x * x0 / t)
+    )
 
 
 def normalised(f, lower, upper, points=None):

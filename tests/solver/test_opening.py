@@ -29,7 +29,9 @@ def test_uniform_start(lower, upper, rate):
         return blurred_box(x, kept * lower, kept * upper, width) / (kept * (upper - lower))
 
     assert truth.t_min == 0.002
-    assert_within_tol(truth, (0.002, 0.1, 2), exact, line(min(lower, 0) - 9, upper + 9, panels=8000))
+    assert_within_tol(
+        truth, (0.002, 0.1, 2), exact, line(min(lower, 0) - 9, upper + 9, panels=8000)
+    )
     with pytest.raises(fp.InputError, match="t_min"):
         truth.density(0.5, 0.001)
 
@@ -40,13 +42,21 @@ def test_checkerboard():
 
     def exact(x, y, t):
         corners = [(i, j) for i in range(-2, 2) for j in range(-2, 2) if (i + j) % 2]
-        return sum(np.outer(blurred_box(x, i, i + 1, t**0.5), blurred_box(y, j, j + 1, t**0.5)) for i, j in corners) / 8
+        return (
+            sum(
+                np.outer(blurred_box(x, i, i + 1, t**0.5), blurred_box(y, j, j + 1, t**0.5))
+                for i, j in corners
+            )
+            / 8
+        )
 
     assert_within_tol(truth, (0.01, 1), exact, *[line(-9, 9, panels=120)] * 2)
 
 
 def test_a_disc():
-    truth = fp.solve(PLANE, fp.Density(lambda x: (x**2).sum(axis=1) < 1, [-1.1, -1.3], [1.2, 1.1]), 1, t_min=0.02)
+    truth = fp.solve(
+        PLANE, fp.Density(lambda x: (x**2).sum(axis=1) < 1, [-1.1, -1.3], [1.2, 1.1]), 1, t_min=0.02
+    )
 
     def exact(x, y, t):
         return stats.ncx2.cdf(1 / t, 2, (x[:, None] ** 2 + y**2) / t) / np.pi
@@ -59,12 +69,17 @@ def test_a_disc():
 def test_a_narrow_rare_mode_of_a_density_is_found(dim, given):
     width = (1e-4, 1e-2)[dim - 1]
     law = cases.normals([1, 1e-4], np.array([[0, 0], [2.345, -1.234]])[:, :dim], [1, width])
-    squares = [" + ".join(f"({name} - {m})^2" for name, m in zip("xy", mean, strict=False)) for mean in law.means]
+    squares = [
+        " + ".join(f"({name} - {m})^2" for name, m in zip("xy", mean, strict=False))
+        for mean in law.means
+    ]
     formula = f"exp(-({squares[0]})/2) + {1e-4 / width**dim}*exp(-({squares[1]})/{2 * width**2})"
     f = formula if given == "formula" else lambda x: np.exp(law.log_density(x))
     truth = fp.solve((HEAT, PLANE)[dim - 1], fp.Density(f, [-9] * dim, [9] * dim), 0.1)
     assert truth.t_min == 0
-    assert truth.log_density(law.means, 0).ravel() == pytest.approx(law.log_density(law.means), abs=1e-4)
+    assert truth.log_density(law.means, 0).ravel() == pytest.approx(
+        law.log_density(law.means), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("n", "bandwidth"), [(3, 0), (5000, 0), (5000, 0.05), (20, 0.3)])
@@ -85,7 +100,9 @@ def test_two_moons(bandwidth, t_min):
     truth = fp.solve(PLANE, fp.Samples(x0, bandwidth), 0.5, t_min=t_min)
 
     def exact(x, y, t):
-        down, across = (free(z[:, None], t + bandwidth**2, c, 0, 1) for z, c in zip((x, y), x0.T, strict=True))
+        down, across = (
+            free(z[:, None], t + bandwidth**2, c, 0, 1) for z, c in zip((x, y), x0.T, strict=True)
+        )
         return down @ across.T / len(x0)
 
     assert_within_tol(truth, (truth.t_min, 0.5), exact, *[line(-7, 7, panels=120)] * 2)
@@ -117,13 +134,19 @@ def laplace_blurred(x, t):
     ],
 )
 def test_scipy_distributions(law, exact):
-    assert_within_tol(fp.solve(HEAT, law, 1), (1e-3, 1), exact, rule(np.sinh(np.linspace(-28, 28, 8000))))
+    assert_within_tol(
+        fp.solve(HEAT, law, 1), (1e-3, 1), exact, rule(np.sinh(np.linspace(-28, 28, 8000)))
+    )
 
 
-@pytest.mark.parametrize("law", [stats.gamma(0.5), stats.beta(2, 0.7), stats.lognorm(0.8), stats.t(4)])
+@pytest.mark.parametrize(
+    "law", [stats.gamma(0.5), stats.beta(2, 0.7), stats.lognorm(0.8), stats.t(4)]
+)
 def test_scipy_distributions_keep_their_transform(law):
     truth = fp.solve(HEAT, law, 0.5)
-    assert truth.expect("exp(-x^2/2)", 0.5) == pytest.approx(law.expect(lambda x: np.exp(-(x**2) / 3)) / 1.5**0.5, rel=1e-5)
+    assert truth.expect("exp(-x^2/2)", 0.5) == pytest.approx(
+        law.expect(lambda x: np.exp(-(x**2) / 3)) / 1.5**0.5, rel=1e-5
+    )
 
 
 def test_scipy_distributions_in_the_plane():
@@ -133,7 +156,11 @@ def test_scipy_distributions_in_the_plane():
 
 @pytest.mark.parametrize(
     ("drift", "noise", "x0"),
-    [(["y", "-x - 2*y"], [["0"], ["2"]], [1, 0]), (["y", "0"], [["0"], ["1"]], [0, 1.5]), (["-x + 1", "3*x"], [["0.5"], ["0"]], [0.2, -4])],
+    [
+        (["y", "-x - 2*y"], [["0"], ["2"]], [1, 0]),
+        (["y", "0"], [["0"], ["1"]], [0, 1.5]),
+        (["-x + 1", "3*x"], [["0.5"], ["0"]], [0.2, -4]),
+    ],
 )
 def test_a_point_with_noise_in_one_coordinate(drift, noise, x0):
     case = cases.affine(drift, noise, x0, (1e-3, 0.05, 1.0))

@@ -14,7 +14,14 @@ EVERYWHERE = rule(np.sinh(np.linspace(-30, 30, 3000)))
 
 @pytest.mark.parametrize(
     ("rate", "level", "vol", "x0"),
-    [(1, 0.04, 0.4, 0.09), (3, 1, 1.2, 4), (0.5, 1, 1, 0.2), (2, 0.05, 1.3, 0.02), (1, 2, 0.3, 0.5), (1, 0.5, 1.5, 0)],
+    [
+        (1, 0.04, 0.4, 0.09),
+        (3, 1, 1.2, 4),
+        (0.5, 1, 1, 0.2),
+        (2, 0.05, 1.3, 0.02),
+        (1, 2, 0.3, 0.5),
+        (1, 0.5, 1.5, 0),
+    ],
 )
 def test_square_root_process_on_either_side_of_feller(rate, level, vol, x0):
     sde = fp.SDE(f"{rate}*({level} - x)", f"{vol}*sqrt(x)", domain=HALF_LINE)
@@ -24,16 +31,23 @@ def test_square_root_process_on_either_side_of_feller(rate, level, vol, x0):
         return SquareRoot(rate, level, vol, x0, t).frozen.pdf(x)
 
     assert_within_tol(truth, (0.002, 0.1, 2), exact, line(0, 40, [0], 8000))
-    assert truth.cdf(1e-4, 2) == pytest.approx(SquareRoot(rate, level, vol, x0, 2).frozen.cdf(1e-4), abs=1e-6)
+    assert truth.cdf(1e-4, 2) == pytest.approx(
+        SquareRoot(rate, level, vol, x0, 2).frozen.cdf(1e-4), abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("dimension", [0.7, 1.5, 2, 3, 8])
 def test_bessel_drift(dimension):
     truth = fp.solve(fp.SDE(f"{dimension - 1}/(2*x)", 1, domain=HALF_LINE), fp.Point(0.6), 3)
-    assert_within_tol(truth, (0.003, 0.3, 3), lambda x, t: bessel(x, t, 0.6, dimension), line(0, 20, [0], 2000))
+    assert_within_tol(
+        truth, (0.003, 0.3, 3), lambda x, t: bessel(x, t, 0.6, dimension), line(0, 20, [0], 2000)
+    )
 
 
-@pytest.mark.parametrize(("mu", "sigma", "t", "domain"), [(0.05, 0.2, 10, HALF_LINE), (-1, 1.5, 2, HALF_LINE), (0.1, 0.5, 1, None)])
+@pytest.mark.parametrize(
+    ("mu", "sigma", "t", "domain"),
+    [(0.05, 0.2, 10, HALF_LINE), (-1, 1.5, 2, HALF_LINE), (0.1, 0.5, 1, None)],
+)
 def test_geometric_brownian_motion(mu, sigma, t, domain):
     truth = fp.solve(fp.SDE(f"{mu}*x", f"{sigma}*x", domain=domain), fp.Point(100), t)
 
@@ -57,7 +71,9 @@ def test_absorption_where_the_noise_vanishes():
     assert truth.exit_probability("x_upper") == pytest.approx(0.3, rel=1e-5)
     assert truth.mean_exit_time() == pytest.approx(2 * stats.entropy([0.3, 0.7]), rel=1e-5)
     squared = fp.SDE(0.5, "2*sqrt(x)", domain=fp.Interval(0, np.inf, "absorbing"))
-    assert fp.solve(squared, fp.Point(1), 2).mass(2) == pytest.approx(special.gammainc(0.75, 0.25), rel=1e-5)
+    assert fp.solve(squared, fp.Point(1), 2).mass(2) == pytest.approx(
+        special.gammainc(0.75, 0.25), rel=1e-5
+    )
     with pytest.raises(fp.Unresolved, match="atom"):
         fp.solve(fp.SDE(0, "sqrt(x)", domain=HALF_LINE), fp.Point(0.3), 1)
 
@@ -66,27 +82,40 @@ def heston_transform(u, t, kappa, theta, xi, rho, v0):
     """E exp(iuX), from its Riccati equation."""
 
     def rates(_, z):
-        return [-(u * u + 1j * u) / 2 + (1j * u * rho * xi - kappa) * z[0] + xi**2 * z[0] ** 2 / 2, kappa * theta * z[0]]
+        return [
+            -(u * u + 1j * u) / 2 + (1j * u * rho * xi - kappa) * z[0] + xi**2 * z[0] ** 2 / 2,
+            kappa * theta * z[0],
+        ]
 
-    slope, offset = integrate.solve_ivp(rates, (0, t), [0j, 0j], "DOP853", rtol=1e-11, atol=1e-13).y[:, -1]
+    slope, offset = integrate.solve_ivp(
+        rates, (0, t), [0j, 0j], "DOP853", rtol=1e-11, atol=1e-13
+    ).y[:, -1]
     return np.exp(offset + slope * v0)
 
 
-@pytest.mark.parametrize(("kappa", "theta", "xi", "rho"), [(2, 0.09, 0.3, -0.5), (1.5, 0.04, 0.4, -0.7)])
+@pytest.mark.parametrize(
+    ("kappa", "theta", "xi", "rho"), [(2, 0.09, 0.3, -0.5), (1.5, 0.04, 0.4, -0.7)]
+)
 def test_heston(kappa, theta, xi, rho):
     noise = [["sqrt(v)", 0], [f"{xi * rho}*sqrt(v)", f"{xi * np.sqrt(1 - rho**2)}*sqrt(v)"]]
-    sde = fp.SDE(["-v/2", f"{kappa}*({theta} - v)"], noise, domain=[None, HALF_LINE], names=("x", "v"))
+    sde = fp.SDE(
+        ["-v/2", f"{kappa}*({theta} - v)"], noise, domain=[None, HALF_LINE], names=("x", "v")
+    )
     truth = fp.solve(sde, fp.Point([0, 0.06]), 0.5)
     exact = heston_transform(5, 0.5, kappa, theta, xi, rho, 0.06)
     assert truth.expect("cos(5*x)", 0.5) == pytest.approx(exact.real, abs=1e-5)
     assert truth.expect("sin(5*x)", 0.5) == pytest.approx(exact.imag, abs=1e-5)
-    assert truth.expect("v < 0.03", 0.5) == pytest.approx(SquareRoot(kappa, theta, xi, 0.06, 0.5).frozen.cdf(0.03), abs=1e-5)
+    assert truth.expect("v < 0.03", 0.5) == pytest.approx(
+        SquareRoot(kappa, theta, xi, 0.06, 0.5).frozen.cdf(0.03), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize(("freedom", "scale"), [(1, 1), (1.5, 300), (5, 0.01)])
 def test_heavy_stationary_tails(freedom, scale):
     sde = fp.SDE(f"{(1 - freedom) / 2}*x", f"sqrt({freedom * scale**2} + x^2)")
-    assert_within_tol(fp.stationary(sde), [0], lambda x, _: stats.t.pdf(x, freedom, scale=scale), EVERYWHERE)
+    assert_within_tol(
+        fp.stationary(sde), [0], lambda x, _: stats.t.pdf(x, freedom, scale=scale), EVERYWHERE
+    )
 
 
 def test_heavy_tails_grow_and_refuse_moments_that_they_lack():
@@ -114,9 +143,21 @@ def test_a_jump_in_the_noise(left, right, place):
 
 
 POTENTIALS = {
-    "kinks": ("-max(min(3*x, 1), -2) - x", lambda x: x**2 / 2 + np.where(x > 1 / 3, x - 1 / 6, np.where(x < -2 / 3, -2 * x - 2 / 3, 1.5 * x**2))),
-    "stairs": ("-floor(x) - 0.5", lambda x: np.floor(x) ** 2 / 2 + (np.floor(x) + 0.5) * (x - np.floor(x))),
-    "spike": ("-x + 200*exp(-((x - 0.7)/1e-3)^2)", lambda x: x**2 / 2 - 0.1 * np.sqrt(np.pi) * special.erf((x - 0.7) / 1e-3)),
+    "kinks": (
+        "-max(min(3*x, 1), -2) - x",
+        lambda x: (
+            x**2 / 2
+            + np.where(x > 1 / 3, x - 1 / 6, np.where(x < -2 / 3, -2 * x - 2 / 3, 1.5 * x**2))
+        ),
+    ),
+    "stairs": (
+        "-floor(x) - 0.5",
+        lambda x: np.floor(x) ** 2 / 2 + (np.floor(x) + 0.5) * (x - np.floor(x)),
+    ),
+    "spike": (
+        "-x + 200*exp(-((x - 0.7)/1e-3)^2)",
+        lambda x: x**2 / 2 - 0.1 * np.sqrt(np.pi) * special.erf((x - 0.7) / 1e-3),
+    ),
     "ripples": ("-x + 5*cos(150*x)", lambda x: x**2 / 2 - np.sin(150 * x) / 30),
 }
 
@@ -126,7 +167,10 @@ def test_rough_drifts_settle_to_their_gibbs_law(name):
     drift, potential = POTENTIALS[name]
     x, weights = line(-8, 8, [0.7, 1 / 3, -2 / 3], 3200)
     exact = np.exp(-2 * potential(x)) / (np.exp(-2 * potential(x)) @ weights)
-    for truth in (fp.stationary(fp.SDE(drift, 1)), fp.solve(fp.SDE(drift, 1), fp.Gaussian(0, std=0.5), 40)):
+    for truth in (
+        fp.stationary(fp.SDE(drift, 1)),
+        fp.solve(fp.SDE(drift, 1), fp.Gaussian(0, std=0.5), 40),
+    ):
         assert_within_tol(truth, [40], lambda *_: exact, (x, weights))
 
 

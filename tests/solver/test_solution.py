@@ -50,13 +50,17 @@ def test_velocity_and_reverse_drift_of_a_normal_law(normal):
 def test_the_current_carries_the_density_and_needs_the_divergence_term():
     case = cases.CASES["sinh-warped-1d"]
     truth, x, h = case.solve(), np.linspace(-3, 3, 25), 1e-4
-    change = np.subtract(*(np.exp(case.law(0.5 + s).log_density(x[:, None])) for s in (h, -h))) / (2 * h)
+    change = np.subtract(*(np.exp(case.law(0.5 + s).log_density(x[:, None])) for s in (h, -h))) / (
+        2 * h
+    )
 
     def residual(current):
         return np.abs(change + (current(x + h) - current(x - h)) / (2 * h)).max()
 
     def careless(z):
-        return truth.current(z, 0.5) + truth.density(z, 0.5) * truth.sde.noise_divergence(z, 0.5) / 2
+        return (
+            truth.current(z, 0.5) + truth.density(z, 0.5) * truth.sde.noise_divergence(z, 0.5) / 2
+        )
 
     assert residual(lambda z: truth.current(z, 0.5)) < 1e-5
     assert residual(careless) > 1e-2
@@ -124,12 +128,22 @@ def test_draws_follow_the_density_within_cells(normal, warped):
     assert stats.kstest(x[:2000, 0], "norm", (2 / np.e,)).pvalue > 0.01
     assert stats.kstest(x[:, 0].round(1), "norm", (2 / np.e,)).pvalue < 1e-6
     law = WARPED.law(0.03)
-    ours, exact = (law.log_density(z) for z in (warped.sample(200_000, 0.03, seed=0), law.sample(200_000, np.random.default_rng(1))))
+    ours, exact = (
+        law.log_density(z)
+        for z in (
+            warped.sample(200_000, 0.03, seed=0),
+            law.sample(200_000, np.random.default_rng(1)),
+        )
+    )
     assert abs(ours.mean() - exact.mean()) < 4 * exact.std() * np.sqrt(2 / 200_000)
 
 
 def test_the_score_error_estimate_covers_the_real_one(warped):
-    assert cases.errors(WARPED, warped.log_density, warped.score)["score"] < 2 * warped.error.score < 1e-4
+    assert (
+        cases.errors(WARPED, warped.log_density, warped.score)["score"]
+        < 2 * warped.error.score
+        < 1e-4
+    )
 
 
 def test_the_dataset_holds_the_fields(warped):

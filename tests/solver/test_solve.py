@@ -18,7 +18,9 @@ def solved(name, callables=False, tol=1e-6):
 
 
 def assert_accurate(case, truth, times=None):
-    found = cases.errors(case, truth.log_density, truth.score, times, depth=max(1e-4 * truth.tol, 1e-10))
+    found = cases.errors(
+        case, truth.log_density, truth.score, times, depth=max(1e-4 * truth.tol, 1e-10)
+    )
     assert found["l1"] <= min(truth.tol, 2 * truth.error.l1), found
     assert found["score"] <= 10 * max(truth.tol, 1e-8), found
     assert found["tail"] <= 2e-2, found
@@ -35,7 +37,9 @@ def test_exact_cases(name, callables):
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-9])
-@pytest.mark.parametrize("name", ["vp-mixture-1d", "benes-1d", "cir-1d", "forced-1d", "rotating-ou-2d", "rippled-2d"])
+@pytest.mark.parametrize(
+    "name", ["vp-mixture-1d", "benes-1d", "cir-1d", "forced-1d", "rotating-ou-2d", "rippled-2d"]
+)
 def test_other_tolerances(name, tol):
     assert_accurate(cases.CASES[name], cases.CASES[name].solve(tol=tol))
 
@@ -49,19 +53,24 @@ def test_the_measure_sees_a_slightly_wrong_drift():
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(
     unit=st.floats(-6, 6), tick=st.floats(-6, 6), rate=st.floats(-1, 4), push=st.floats(-5, 5),
-    sigma=st.floats(0.05, 3), width=st.floats(0.01, 2), gap=st.floats(0, 10), offset=st.floats(-100, 100),
+    sigma=st.floats(0.05, 3), width=st.floats(0.01, 2), gap=st.floats(0, 10),
+    offset=st.floats(-100, 100),
 )  # fmt: skip
 def test_affine_problems_in_any_units(unit, tick, rate, push, sigma, width, gap, offset):
     unit, tick = 10**unit, 10**tick
     drift = f"({push * unit} - {rate}*(x - {offset * unit}))/{tick}"
-    start = cases.normals([1, 0.1], unit * np.array([offset, offset + gap]), [unit * width, unit * 0.3])
+    start = cases.normals(
+        [1, 0.1], unit * np.array([offset, offset + gap]), [unit * width, unit * 0.3]
+    )
     case = cases.affine([drift], [[f"{sigma * unit / tick**0.5}"]], start, (0.03 * tick, tick))
     assert_accurate(case, case.solve())
 
 
 def linear_marginal(kept, added, data=cases.NARROW):
     def law(t):
-        return cases.Normals(data.weights, kept(t) * data.means, kept(t) ** 2 * data.covs + added(t))
+        return cases.Normals(
+            data.weights, kept(t) * data.means, kept(t) ** 2 * data.covs + added(t)
+        )
 
     return law
 
@@ -73,12 +82,27 @@ def beta_integral(t):
 BETAS = np.linspace(1e-4, 0.02, 1000)
 ALPHAS = np.r_[1, np.cumprod(1 - BETAS)]
 CATALOGUE = {
-    "vp": (fp.vp(), 1, lambda t: np.exp(-beta_integral(t) / 2), lambda t: 1 - np.exp(-beta_integral(t))),
-    "sub_vp": (fp.sub_vp(), 1, lambda t: np.exp(-beta_integral(t) / 2), lambda t: (1 - np.exp(-beta_integral(t))) ** 2),
+    "vp": (
+        fp.vp(),
+        1,
+        lambda t: np.exp(-beta_integral(t) / 2),
+        lambda t: 1 - np.exp(-beta_integral(t)),
+    ),
+    "sub_vp": (
+        fp.sub_vp(),
+        1,
+        lambda t: np.exp(-beta_integral(t) / 2),
+        lambda t: (1 - np.exp(-beta_integral(t))) ** 2,
+    ),
     "ve": (fp.ve(), 1, lambda t: 1, lambda t: 1e-4 * (5000 ** (2 * t) - 1)),
     "edm": (fp.edm(), 80, lambda t: 1, lambda t: t**2),
     "flow": (fp.rectified_flow(), 0.999, lambda t: 1 - t, lambda t: t**2),
-    "ddpm": (fp.ddpm(BETAS), 1, lambda t: ALPHAS[round(1000 * t)] ** 0.5, lambda t: 1 - ALPHAS[round(1000 * t)]),
+    "ddpm": (
+        fp.ddpm(BETAS),
+        1,
+        lambda t: ALPHAS[round(1000 * t)] ** 0.5,
+        lambda t: 1 - ALPHAS[round(1000 * t)],
+    ),
 }
 
 
@@ -98,14 +122,19 @@ def test_critically_damped_langevin_reaches_its_prior():
 @pytest.mark.parametrize("callables", [False, True])
 def test_stratonovich_is_converted(callables):
     """dX = √(1 + X²) ∘ dW is X = sinh(W)."""
-    given = (lambda x, t: 0 * x, lambda x, t: np.sqrt(1 + x**2)) if callables else (0, "sqrt(1 + x^2)")
+    given = (
+        (lambda x, t: 0 * x, lambda x, t: np.sqrt(1 + x**2)) if callables else (0, "sqrt(1 + x^2)")
+    )
     truth = fp.solve(fp.SDE(*given, calculus="stratonovich"), fp.Point(0), 0.5)
 
     def exact(x, t):
         return free(np.arcsinh(x), t, 0, 0, 1) / np.sqrt(1 + x**2)
 
     assert_within_tol(truth, (0.01, 0.5), exact, line(-90, 90, panels=4000))
-    assert l1(fp.solve(fp.SDE(*given), fp.Point(0), 0.5), 0.5, lambda x: exact(x, 0.5), line(-90, 90)) > 0.1
+    assert (
+        l1(fp.solve(fp.SDE(*given), fp.Point(0), 0.5), 0.5, lambda x: exact(x, 0.5), line(-90, 90))
+        > 0.1
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,18 +161,24 @@ def test_a_later_first_time():
 def test_faint_noise_on_a_long_drift():
     truth = fp.solve(fp.SDE("10 + sin(t)", 1e-3), fp.Gaussian(0, std=1e-3), 9)
     mean = 91 - np.cos(9)
-    assert_within_tol(truth, [9], lambda x, _: free(x, 10, mean, 0, 1e-3), line(mean - 0.03, mean + 0.03))
+    assert_within_tol(
+        truth, [9], lambda x, _: free(x, 10, mean, 0, 1e-3), line(mean - 0.03, mean + 0.03)
+    )
     assert len(truth.record.history.slabs) < 1000
 
 
 def test_no_noise_at_all():
     truth = fp.solve(fp.SDE("-x", 0), fp.Gaussian(1, std=0.2), 3)
-    assert_within_tol(truth, [3], lambda x, t: free(x, 1, np.exp(-t), 0, 0.2 * np.exp(-t)), line(-0.1, 0.2))
+    assert_within_tol(
+        truth, [3], lambda x, t: free(x, 1, np.exp(-t), 0, 0.2 * np.exp(-t)), line(-0.1, 0.2)
+    )
 
 
 def gibbs(x, eps):
     nodes, weights = line(-4, 4)
-    return np.exp((x**2 / 2 - x**4 / 4) / eps) / (np.exp((nodes**2 / 2 - nodes**4 / 4) / eps) @ weights)
+    return np.exp((x**2 / 2 - x**4 / 4) / eps) / (
+        np.exp((nodes**2 / 2 - nodes**4 / 4) / eps) @ weights
+    )
 
 
 @pytest.mark.parametrize(("eps", "end"), [(0.05, 1e4), (0.1, 1e8), (0.03, 3e5)])
@@ -165,13 +200,20 @@ def test_stiff_with_coefficients_that_change(rate):
     truth = fp.solve(fp.SDE(f"-{rate}*(x - sin(t))", np.sqrt(2 * rate)), fp.Gaussian(0, std=1), 6)
 
     def exact(x, t):
-        return free(x, 1, rate * (rate * np.sin(t) - np.cos(t) + np.exp(-rate * t)) / (1 + rate**2), 0, 1)
+        return free(
+            x, 1, rate * (rate * np.sin(t) - np.cos(t) + np.exp(-rate * t)) / (1 + rate**2), 0, 1
+        )
 
     assert_within_tol(truth, (0.5, 6), exact, line(-9, 9))
 
 
 def test_stiff_in_the_plane():
-    case = cases.affine(["-x + y", "-3000*y"], [["1", "0"], ["0", "60"]], cases.normals([1], [[1, 0]], 0.5), (0.001, 2.0))
+    case = cases.affine(
+        ["-x + y", "-3000*y"],
+        [["1", "0"], ["0", "60"]],
+        cases.normals([1], [[1, 0]], 0.5),
+        (0.001, 2.0),
+    )
     assert_accurate(case, case.solve())
 
 
@@ -181,13 +223,17 @@ def test_the_observed_order_on_fixed_grids(order):
     errors = []
     for points in (60, 120):
         truth = case.solve(grid=fp.Grid(-7, 7, points), order=order, tol=1e-10)
-        errors.append(l1(truth, 0.5, lambda x: np.exp(case.law(0.5).log_density(x[:, None])), line(-7, 7)))
+        errors.append(
+            l1(truth, 0.5, lambda x: np.exp(case.law(0.5).log_density(x[:, None])), line(-7, 7))
+        )
         assert errors[-1] <= 2 * truth.error.l1
     assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.35)
 
 
 def test_a_fixed_grid_owns_up_to_a_box_that_is_too_small():
-    assert fp.solve(fp.SDE(0, 1), fp.Gaussian(0, std=0.5), 1, grid=fp.Grid(-2, 2, 100)).error.l1 > 0.05
+    assert (
+        fp.solve(fp.SDE(0, 1), fp.Gaussian(0, std=0.5), 1, grid=fp.Grid(-2, 2, 100)).error.l1 > 0.05
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,18 @@ def test_known_values(number):
         assert found == pytest.approx(right, rel=allowed, abs=0), name
 
 
-@pytest.mark.parametrize(("centre", "width", "rate"), [(0, 1, 1), (5e4, 3, 1e-3), (-2e-6, 1e-7, 1e5)])
+@pytest.mark.parametrize(
+    ("centre", "width", "rate"), [(0, 1, 1), (5e4, 3, 1e-3), (-2e-6, 1e-7, 1e5)]
+)
 def test_a_well_is_found_in_any_units(centre, width, rate):
     for drift in (f"-{rate}*(x - {centre})", lambda x, t: -rate * (x - centre)):
         truth = fp.stationary(fp.SDE(drift, width * np.sqrt(2 * rate)))
-        assert_within_tol(truth, [None], lambda x, _: stats.norm.pdf(x, centre, width), line(centre - 9 * width, centre + 9 * width))
+        assert_within_tol(
+            truth,
+            [None],
+            lambda x, _: stats.norm.pdf(x, centre, width),
+            line(centre - 9 * width, centre + 9 * width),
+        )
 
 
 @pytest.mark.parametrize(("eps", "tilt"), [(0.5, 0.3), (0.02, 0.01), (0.003, 0.002)])
@@ -31,13 +38,23 @@ def test_wells_get_their_weights_across_any_barrier(eps, tilt):
 
 
 def test_equilibria_in_the_plane():
-    hopf = fp.SDE(lambda x, t: x * (1 - (x**2).sum(axis=1, keepdims=True)) + 2 * x[:, [1, 0]] * [-1, 1], 0.5)
+    hopf = fp.SDE(
+        lambda x, t: x * (1 - (x**2).sum(axis=1, keepdims=True)) + 2 * x[:, [1, 0]] * [-1, 1], 0.5
+    )
     radial = normalised(lambda u: np.exp(4 * u - 2 * u**2), 0, 20)
     exact = lambda x, y, _: radial(x[:, None] ** 2 + y**2) / np.pi  # noqa: E731
     assert_within_tol(fp.stationary(hopf), [None], exact, *[line(-3, 3, panels=30)] * 2)
-    pendulum = fp.SDE(["y", "-sin(x) - y"], [0, 1], domain=[fp.Interval(-np.pi, np.pi, "periodic"), None])
+    pendulum = fp.SDE(
+        ["y", "-sin(x) - y"], [0, 1], domain=[fp.Interval(-np.pi, np.pi, "periodic"), None]
+    )
     exact = lambda x, y, _: np.outer(stats.vonmises.pdf(x, 2), stats.norm.pdf(y, 0, 0.5**0.5))  # noqa: E731
-    assert_within_tol(fp.stationary(pendulum), [None], exact, line(-np.pi, np.pi, panels=30), line(-6, 6, panels=30))
+    assert_within_tol(
+        fp.stationary(pendulum),
+        [None],
+        exact,
+        line(-np.pi, np.pi, panels=30),
+        line(-6, 6, panels=30),
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,10 +94,16 @@ SPECTRA = {
     "absorbed": (fp.SDE(-2, 0.5, domain=fp.Interval(0, 1, "absorbing")), 8 + (np.pi * N) ** 2 / 8),
     "absorbed well": (fp.SDE("-x", 1, domain=fp.Interval(0, np.inf, "absorbing")), 2 * N - 1),
     "square root": (fp.SDE("0.4 - x", "2*sqrt(x)", domain=fp.Interval(0, np.inf)), N),
-    "ring": (fp.SDE(5, 1, domain=fp.Interval(0, 2 * np.pi, "periodic")), [0.5, 0.5, 2, 2, 4.5, 4.5]),
+    "ring": (
+        fp.SDE(5, 1, domain=fp.Interval(0, 2 * np.pi, "periodic")),
+        [0.5, 0.5, 2, 2, 4.5, 4.5],
+    ),
     "plane": (fp.SDE(["-x", "-2.5*y"], 1), [1, 2, 2.5, 3, 3.5]),
     "oscillator": (fp.SDE(["y", "-x - 0.5*y"], [0, 1]), [0.25, 0.25, 0.5, 0.5, 0.5]),
-    "square": (fp.SDE([0, 0], 2**0.5, domain=[fp.Interval(0, np.pi, "absorbing")] * 2), [2, 5, 5, 8]),
+    "square": (
+        fp.SDE([0, 0], 2**0.5, domain=[fp.Interval(0, np.pi, "absorbing")] * 2),
+        [2, 5, 5, 8],
+    ),
 }
 
 
@@ -94,7 +117,9 @@ def test_modes_and_frequencies():
     mode = fp.spectrum(fp.SDE("-x", 2**0.5), 1).mode[0]
     x = mode.x.values
     assert np.abs(mode.values) == pytest.approx(np.abs(x) * np.exp(-(x**2) / 2) / 2, abs=5e-3)
-    assert fp.spectrum(SPECTRA["ring"][0], 4).frequency.values == pytest.approx([5, -5, 10, -10], rel=1e-5)
+    assert fp.spectrum(SPECTRA["ring"][0], 4).frequency.values == pytest.approx(
+        [5, -5, 10, -10], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("sde", [fp.SDE("-sign(x)", 1), fp.SDE("x - x^3", 0.1)], ids=repr)

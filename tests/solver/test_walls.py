@@ -22,7 +22,12 @@ BOXES = [(0.3, 1, 1, 1, 2), (1.9, -3, 0.5, 2, 5), (4e-4, 2e-3, 3e-3, 1e-3, 0.3),
 def test_reflecting_walls(x0, mu, sigma, length, t):
     truth = fp.solve(fp.SDE(mu, sigma, domain=fp.Interval(0, length)), fp.Point(x0), t)
     times = t * np.array([0.05, 0.2, 1])
-    assert_within_tol(truth, times, lambda x, s: reflected(x, s, x0, mu, sigma, length), line(0, length, panels=100))
+    assert_within_tol(
+        truth,
+        times,
+        lambda x, s: reflected(x, s, x0, mu, sigma, length),
+        line(0, length, panels=100),
+    )
     assert truth.mass(times) == pytest.approx(1, abs=1e-11)
 
 
@@ -31,7 +36,9 @@ def test_absorbing_walls(x0, mu, sigma, length, t):
     sde = fp.SDE(mu, sigma, domain=fp.Interval(0, length, "absorbing"))
     truth, c = fp.solve(sde, fp.Point(x0), t), 2 * mu / sigma**2
     times = t * np.array([0.001, 0.05, 1])
-    assert_within_tol(truth, times, lambda x, s: absorbed(x, s, x0, mu, sigma, length), line(0, length))
+    assert_within_tol(
+        truth, times, lambda x, s: absorbed(x, s, x0, mu, sigma, length), line(0, length)
+    )
     upper = np.expm1(-c * x0) / np.expm1(-c * length)
     assert truth.exit_probability("x_upper") == pytest.approx(upper, rel=1e-5)
     assert truth.exit_probability("x_lower") == pytest.approx(1 - upper, abs=1e-5)
@@ -49,19 +56,37 @@ def test_zero_gradient_is_not_zero_flux():
 @pytest.mark.parametrize(("x0", "mu", "sigma"), [(0.5, -1, 1), (2, 0.3, 0.7), (0, -5, 2)])
 def test_reflecting_half_line(x0, mu, sigma):
     truth = fp.solve(fp.SDE(mu, sigma, domain=fp.Interval(0, np.inf)), fp.Point(x0), 4)
-    assert_within_tol(truth, (0.004, 0.3, 4), lambda x, t: half_reflected(x, t, x0, mu, sigma), line(0, 25, panels=2000))
+    assert_within_tol(
+        truth,
+        (0.004, 0.3, 4),
+        lambda x, t: half_reflected(x, t, x0, mu, sigma),
+        line(0, 25, panels=2000),
+    )
 
 
 @pytest.mark.parametrize(("x0", "mu", "sigma"), [(0.5, -1, 1), (2, 0.3, 0.7), (1, 0, 2)])
 def test_absorbing_half_line_on_the_left(x0, mu, sigma):
-    truth = fp.solve(fp.SDE(-mu, sigma, domain=fp.Interval(-np.inf, 0, "absorbing")), fp.Point(-x0), 4)
-    assert_within_tol(truth, (0.004, 0.3, 4), lambda x, t: half_absorbed(-x, t, x0, mu, sigma), line(-40, 0, panels=2000))
-    assert truth.exit_flux(3.0, "x_upper") == pytest.approx(x0 / 3 * free(0, 3, x0, mu, sigma), rel=1e-4)
-    assert truth.exit_probability("x_upper") == pytest.approx(min(1, np.exp(-2 * mu * x0 / sigma**2)), rel=1e-5)
+    truth = fp.solve(
+        fp.SDE(-mu, sigma, domain=fp.Interval(-np.inf, 0, "absorbing")), fp.Point(-x0), 4
+    )
+    assert_within_tol(
+        truth,
+        (0.004, 0.3, 4),
+        lambda x, t: half_absorbed(-x, t, x0, mu, sigma),
+        line(-40, 0, panels=2000),
+    )
+    assert truth.exit_flux(3.0, "x_upper") == pytest.approx(
+        x0 / 3 * free(0, 3, x0, mu, sigma), rel=1e-4
+    )
+    assert truth.exit_probability("x_upper") == pytest.approx(
+        min(1, np.exp(-2 * mu * x0 / sigma**2)), rel=1e-5
+    )
     assert truth.mean_exit_time() == pytest.approx(-x0 / mu if mu < 0 else np.inf, rel=1e-5)
 
 
-@pytest.mark.parametrize(("x0", "mu", "sigma", "length"), [(0.1, 3, 0.4, 1), (7, -1, 1, 2 * np.pi), (0, 20, 0.3, 5)])
+@pytest.mark.parametrize(
+    ("x0", "mu", "sigma", "length"), [(0.1, 3, 0.4, 1), (7, -1, 1, 2 * np.pi), (0, 20, 0.3, 5)]
+)
 def test_periodic_axis(x0, mu, sigma, length):
     sde = fp.SDE(mu, sigma, domain=fp.Interval(0, length, "periodic"))
     truth = fp.solve(sde, fp.Gaussian(x0, std=0.1 * sigma), 2)
@@ -73,7 +98,9 @@ def test_periodic_axis(x0, mu, sigma, length):
 def test_one_wall_of_each_kind():
     """Unfolded at the reflecting wall, the mean exit time solves ½T'' + μT' = −1 with T'(0) = 0."""
     mu, x0 = -2.0, 0.4
-    truth = fp.solve(fp.SDE(mu, 1, domain=fp.Interval(0, 2, ("reflecting", "absorbing"))), fp.Point(x0), 1)
+    truth = fp.solve(
+        fp.SDE(mu, 1, domain=fp.Interval(0, 2, ("reflecting", "absorbing"))), fp.Point(x0), 1
+    )
     exact = (2 - x0) / mu + (np.exp(-4 * mu) - np.exp(-2 * mu * x0)) / (2 * mu**2)
     assert truth.mean_exit_time() == pytest.approx(exact, rel=1e-5)
     assert truth.exit_probability("x_upper") == pytest.approx(1, abs=1e-5)
@@ -96,7 +123,9 @@ def test_a_start_is_cut_at_a_wall_only_a_little():
 
 
 def test_long_absorption_keeps_the_shape_and_then_ends():
-    truth = fp.solve(fp.SDE(0, 1, domain=fp.Interval(0, 1, "absorbing")), fp.Point(0.5), 500, t_min=0.1)
+    truth = fp.solve(
+        fp.SDE(0, 1, domain=fp.Interval(0, 1, "absorbing")), fp.Point(0.5), 500, t_min=0.1
+    )
     assert truth.mass(10) == pytest.approx(4 / np.pi * np.exp(-5 * np.pi**2), rel=1e-4)
     assert truth.cdf(1 / 3, 10) == pytest.approx(0.25, abs=1e-5)
     assert truth.mass(500) == 0
@@ -106,10 +135,15 @@ def test_long_absorption_keeps_the_shape_and_then_ends():
 
 def test_a_flux_too_small_to_know_is_refused():
     truth = fp.solve(fp.SDE(0, 1, domain=fp.Interval(0, 1, "absorbing")), fp.Point(0.1), 1)
-    assert truth.exit_flux(0.02, "x_upper") == pytest.approx(45 * free(0.9, 0.02, 0, 0, 1), rel=1e-3)
+    assert truth.exit_flux(0.02, "x_upper") == pytest.approx(
+        45 * free(0.9, 0.02, 0, 0, 1), rel=1e-3
+    )
     with pytest.raises(fp.Unresolved, match="lost in the tail"):
         truth.exit_flux(0.002, "x_upper")
-    assert np.isnan(truth.exits([0.002, 0.5]).flux.sel(wall="x_upper").values).tolist() == [True, False]
+    assert np.isnan(truth.exits([0.002, 0.5]).flux.sel(wall="x_upper").values).tolist() == [
+        True,
+        False,
+    ]
 
 
 AXES = {
@@ -119,7 +153,9 @@ AXES = {
 }
 
 
-@pytest.mark.parametrize("kinds", [("absorbing", "absorbing"), ("reflecting", "periodic"), ("absorbing", "reflecting")])
+@pytest.mark.parametrize(
+    "kinds", [("absorbing", "absorbing"), ("reflecting", "periodic"), ("absorbing", "reflecting")]
+)
 def test_walls_in_any_mix(kinds):
     sde = fp.SDE([1, -0.5], [1, 0.7], domain=[fp.Interval(0, 1, kind) for kind in kinds])
     truth = fp.solve(sde, fp.Point([0.3, 0.6]), 0.5, t_min=0.01)
@@ -129,7 +165,9 @@ def test_walls_in_any_mix(kinds):
 
     assert_within_tol(truth, (0.01, 0.1, 0.5), exact, line(0, 1, panels=40), line(0, 1, panels=40))
     if kinds == ("absorbing", "reflecting"):
-        assert truth.exit_probability("x_upper") == pytest.approx(np.expm1(-0.6) / np.expm1(-2), rel=1e-5)
+        assert truth.exit_probability("x_upper") == pytest.approx(
+            np.expm1(-0.6) / np.expm1(-2), rel=1e-5
+        )
 
 
 @pytest.mark.parametrize(("rho", "k"), [(0.8, (0, 0)), (-0.5, (1, -0.5))])
@@ -148,8 +186,7 @@ def test_reflection_with_correlated_noise(rho, k):
 
 @pytest.mark.parametrize("dim", [1, 2])
 def test_walls_under_a_force_that_changes_in_time(dim):
-    """While the mass is at neither wall nothing is known, so the force is one with a closed form:
-    p = exp(c(t) x) needs b = c/2 + J/p, with the current J that its change implies."""
+    """Any p is the density under the drift b = p'/2p + J/p, where J is the current it implies."""
     c = "(1 + sin(2*t))"
     # For p = (1 + c cos(πx)/4) on [0, 1], J = −c' sin(πx)/(4π).
     drift = f"(-{c}*pi*sin(pi*x)/8 - cos(2*t)*sin(pi*x)/(2*pi))/(1 + {c}*cos(pi*x)/4)"
@@ -163,4 +200,5 @@ def test_walls_under_a_force_that_changes_in_time(dim):
         p = 1 + (1 + np.sin(2 * rest[-1])) * np.cos(np.pi * x) / 4
         return p if dim == 1 else np.outer(p, np.exp(rest[0]) / (np.e - 1))
 
-    assert_within_tol(fp.solve(sde, start, 2), (0.3, 2), exact, *[line(0, 1, panels=30)] * dim)
+    truth = fp.solve(sde, start, 2, tol=(1e-6, 1e-3)[dim - 1])
+    assert_within_tol(truth, (0.3, 2), exact, *[line(0, 1, panels=30)] * dim)
