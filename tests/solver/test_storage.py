@@ -102,7 +102,7 @@ def test_a_wrong_sde_is_refused_also_after_saving_without_one(from_callables, sd
     fp.load(from_callables[1]).save(tmp_path / "copy.nc")
     for path in (from_callables[1], tmp_path / "copy.nc"):
         assert fp.load(path, sde=fp.SDE("-x", 1))
-        with pytest.raises(fp.InputError, match="sde ?="):
+        with pytest.raises(fp.InputError, match=r"sde ?="):
             fp.load(path, sde=sde)
 
 
@@ -144,7 +144,7 @@ def test_xarray_alone_reads_the_density_and_the_score(from_callables):
 
 
 def test_a_file_of_format_1_is_still_read():
-    """Brownian motion with unit drift on a half line that absorbs, from 1, by the method of images."""
+    """Brownian motion with unit drift from 1, absorbed at 0, against the method of images."""
     sde = fp.SDE("mu", 1, params={"mu": 1}, domain=fp.Interval(0, walls="absorbing"))
     x, width = np.array([0.1, 0.5, 1.5, 3]), 0.5**0.5
     direct, image = stats.norm(1.5, width), stats.norm(-0.5, width)

@@ -77,7 +77,7 @@ def _step(problem, x, h, kicks, gain):
 def simulation_gap(problem, densities, n, gain=1):
     """The largest gap in the features' means, in standard errors, over the stored times.
 
-    Euler steps of h and 2h on the same paths are extrapolated, which cancels their first-order bias.
+    Euler steps of h and 2h on the same paths are extrapolated, to cancel their leading bias.
     """
     rng, h, dim = np.random.default_rng(0), 0.005, len(problem.mean)
     fine = coarse = rng.normal(problem.mean, problem.std, (n, dim)).T
