@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _POINTS = (4001, 201)
 _SCALARS = ("density", "log_density", "trusted")
 _VECTORS = ("score", "extended_score", "velocity", "reverse_drift", "current")
+#: An axis with one of these names gets a trailing underscore.
+_TAKEN = ("time", "axis", "problem", *_SCALARS, *_VECTORS)
 
 
 def provenance(truth: "Solution") -> dict[str, Any]:
@@ -59,7 +61,8 @@ def dataset(truth: "Solution", times: Any, points: int | None, fields: Sequence[
         _line([mesh.axes[k].faces for mesh in meshes], points, _POINTS[truth.dim - 1])
         for k in range(truth.dim)
     ]
-    x, dims = stacked(np.ix_(*lines)), ("time", *truth.names)
+    x = stacked(np.ix_(*lines))
+    dims = ("time", *(name + "_" * (name in _TAKEN) for name in truth.names))
     names = [arguments.choice(name, "fields", (*_SCALARS, *_VECTORS)) for name in fields]
     data = {
         name: (dims + ("axis",) * (name in _VECTORS), [getattr(truth, name)(x, t) for t in times])

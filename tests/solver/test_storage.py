@@ -21,6 +21,7 @@ SOLVED = {
         (1, 2),
     ),
     "2d": lambda: fp.solve(fp.cld(), fp.Gaussian([1, 0], std=0.6), 0.05, tol=1e-3),
+    "name of a field": lambda: fp.solve(fp.SDE("-density", 1, names="density"), START, 1),
     "travelling": lambda: fp.solve(fp.SDE(30, 0.1), fp.Point(0), 1),
     "walls": lambda: fp.solve(fp.SDE(1, 1, domain=WALLS), fp.Point(0.3), 0.5),
     "singular": lambda: fp.solve(

@@ -25,14 +25,14 @@ def sampled(truth: Solution) -> xr.Dataset:
     shares = np.linspace(0, 1, 61) ** 2 if truth.dim == 1 else np.array([0, 0.03, 0.2, 1])
     times = None if truth.stationary else truth.t_min + shares * (truth.t1 - truth.t_min)
     data = truth.to_xarray(times, points=(800, 160)[truth.dim - 1])
-    for name, interval in zip(truth.names, truth.domain, strict=True):
+    for name, interval in zip(data["density"].dims[1:], truth.domain, strict=True):
         data[name].attrs |= wall_attributes(interval)
     return _settled(truth, data.isel(time=0, drop=True)) if truth.stationary else data
 
 
 def _settled(truth: Solution, data: xr.Dataset) -> xr.Dataset:
     """Zeroes the vectors that are lost in the tolerance, so that no noise is drawn as flow."""
-    lines = [data[name].values for name in truth.names]
+    lines = [data[name].values for name in data["density"].dims]
     spans = np.array([seen.high - seen.low for seen in _views(data.expand_dims("time"))])
     x, known = stacked(np.ix_(*lines)), np.isfinite(data["score"].values[..., 0])
     terms = np.zeros(x.shape)
