@@ -97,6 +97,9 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
         # While a density spreads, each slab can be a steady factor longer than the last.
         trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else 1.0
         length = window.length if rough else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
+        # Each slab may cost a factorisation. A wall's first layer is no guide to what follows.
+        if mesh.stiff and (trial.haste < 1e-3 or window.t0 == opening.time):
+            length = _GROWTH * window.length
         if t < t1:
             length = _share_of(t1 - t, length)
             needs = [s.onward(window.length, length, t1 - t, rough) for s in trial.showings]

@@ -31,7 +31,7 @@ _DAMPING = 10.0
 #: Below this nominal cost, an explicit slab is not worth loading the implicit integrators for.
 _CHEAP = 4e-3
 #: The pole of the Krylov space as a share of the slab, and the range in which an old one serves.
-_POLE, _OLD_POLE = 1 / 12, (1 / 300, 1 / 4)
+_POLE, _OLD_POLE = 1 / 7, (1 / 300, 1 / 4)
 
 
 class Course(NamedTuple):

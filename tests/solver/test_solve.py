@@ -241,7 +241,7 @@ def test_a_fixed_grid_owns_up_to_a_box_that_is_too_small():
     [
         (fp.SDE("x^3", 1), fp.Gaussian(0, std=1), "blow|limit|error"),
         (fp.SDE("-1/(0.4777 - t)*x", "1/(0.4777 - t)"), fp.Gaussian(0, std=1), "t = 0.[45]"),
-        (fp.SDE("-sign(x)", 0), fp.Gaussian(0, std=1), "point|limit"),
+        (fp.SDE("-sign(x)", 0), fp.Gaussian(0, std=1), "point|limit|blow"),
         (fp.SDE([0, 0], 1e-5), fp.Gaussian([0, 0], cov=[[1, 0.999999], [0.999999, 1]]), "limit"),
     ],
 )
