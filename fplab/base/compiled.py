@@ -15,9 +15,10 @@ from numba.extending import intrinsic, models, overload, register_model
 #: Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FLAGS = ("contract", "reassoc", "nsz", "arcp")
 _OPTIONS: dict[str, Any] = {"fastmath": set(_FLAGS), "error_model": "numpy", "cache": True}
+_OPTIONS["no_cfunc_wrapper"] = True
 
-kernel: Callable[[Any], Any] = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-_HELPER = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False} | _OPTIONS
+kernel: Callable[[Any], Any] = njit(nogil=True, **_OPTIONS)
+_HELPER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False} | _OPTIONS
 #: For helpers that only kernels call and that allocate nothing. Counting references to their arrays
 #: would take longer than their arithmetic.
 unmanaged: Callable[[Any], Any] = njit(**_HELPER)

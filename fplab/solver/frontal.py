@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
@@ -21,7 +20,7 @@ _SPLIT_FROM = 3 * REACH
 class _Front(NamedTuple):
     own: Array
     rim: Array
-    factors: tuple[Array, Array]
+    inverse: Array
     #: The block from own to rim, and the solved block from rim to own.
     lower: Array
     upper: Array
@@ -32,7 +31,7 @@ def factor(
 ) -> Callable[[Array], Array]:
     """A solver for a CSR matrix on the cells of a mesh, whose axes may be `rings`."""
     transposed, fronts = matrix.T.tocsr(), list[_Front]()
-    done, slot = np.zeros(matrix.shape[0], bool), np.zeros(matrix.shape[0], np.intp)
+    done = np.zeros(matrix.shape[0], bool)
 
     def eliminate(cells: Array, rings: tuple[bool, ...]) -> tuple[Array, Array]:
         """The cells around a block, and what its elimination adds among them."""
@@ -43,26 +42,24 @@ def factor(
             low, cells, high = np.split(cells, [cut, cut + REACH], axis)
             opened = tuple(ring and k != axis for k, ring in enumerate(rings))
             children = [eliminate(half, opened) for half in (low, high) if half.size]
-        own = np.sort(cells.ravel())
-        rows, columns = matrix[own].tocoo(), transposed[own].tocoo()
-        taken = ~done[rows.col]
+        own, reached = np.sort(cells.ravel()), np.zeros(len(done), bool)
+        for around, _ in children:
+            reached[around] = True
+        for part in (matrix, transposed):
+            _mark(part.indptr, part.indices, own, reached)
         done[own] = True
-        given = ~done[columns.col]
-        rim = np.unique(np.concatenate([rows.col, columns.col, *(child[0] for child in children)]))
-        rim, n = rim[~done[rim]], len(own)
+        rim, n = np.flatnonzero(reached & ~done), len(own)
+        slot = np.full(len(done), -1)
         slot[own], slot[rim] = np.arange(n), n + np.arange(len(rim))
         front = np.zeros((n + len(rim),) * 2, matrix.dtype)
-        front[rows.row[taken], slot[rows.col[taken]]] = rows.data[taken]
-        front[slot[columns.col[given]], columns.row[given]] = columns.data[given]
+        for part, side in ((matrix, front), (transposed, front.T)):
+            _place(part.indptr, part.indices, part.data, own, slot, side)
         for around, update in children:
             _add(front, slot[around], update)
-        factors = linalg.lu_factor(front[:n, :n], check_finite=False)
-        upper, lower = (
-            linalg.lu_solve(factors, front[:n, n:], check_finite=False),
-            front[n:, :n].copy(),
-        )
-        fronts.append(_Front(own, rim, factors, lower, upper))
-        update = lower @ upper
+        # As a product, the inverse is applied twice as fast as its triangular factors.
+        inverse, lower = np.linalg.inv(front[:n, :n]), front[n:, :n].copy()
+        fronts.append(_Front(own, rim, inverse, lower, inverse @ front[:n, n:]))
+        update = lower @ fronts[-1].upper
         return rim, np.subtract(front[n:, n:], update, out=update)
 
     eliminate(np.arange(matrix.shape[0]).reshape(shape), rings)
@@ -70,7 +67,7 @@ def factor(
     def solve(side: Array) -> Array:
         x = side.astype(matrix.dtype)
         for front in fronts:
-            x[front.own] = found = linalg.lu_solve(front.factors, x[front.own], check_finite=False)
+            x[front.own] = found = front.inverse @ x[front.own]
             x[front.rim] -= front.lower @ found
         for front in reversed(fronts):
             x[front.own] -= front.upper @ x[front.rim]
@@ -85,3 +82,21 @@ def _add(front: Array, slots: Array, update: Array) -> None:
         row, source = front[slots[i]], update[i]
         for j in range(len(slots)):
             row[np.uintp(slots[j])] += source[j]
+
+
+@kernel
+def _mark(starts: Array, columns: Array, rows: Array, reached: Array) -> None:
+    for row in rows:
+        for k in range(starts[row], starts[row + 1]):
+            reached[columns[k]] = True
+
+
+@kernel
+def _place(
+    starts: Array, columns: Array, data: Array, rows: Array, slot: Array, out: Array
+) -> None:
+    """Copy the entries of some rows of a CSR matrix whose columns have a slot."""
+    for row in rows:
+        for k in range(starts[row], starts[row + 1]):
+            if slot[columns[k]] >= 0:
+                out[slot[row], slot[columns[k]]] = data[k]

@@ -84,7 +84,9 @@ def _profiles(
                     ripple = min(noise, 0.05 * floor)
                     out[1, k, cell] = max(out[1, k, cell], p / max(edge * floor, 2 * ripple))
                     if abs(p) > _FAINT * floor:
-                        miss = abs(errors[j]) - 0.2 * ripple - 0.15 * tail * floor * (shares[side] < 1)
+                        miss = (
+                            abs(errors[j]) - 0.2 * ripple - 0.15 * tail * floor * (shares[side] < 1)
+                        )
                         out[0, k, cell] = max(
                             out[0, k, cell], miss / (tail * (shares[side] * abs(p) + floor))
                         )

@@ -170,7 +170,7 @@ class Layout:
             profiles = [Profile(0 * rough, 0 * filled, True) for rough, filled, _ in profiles]
         order = self.targets.order
         return [
-            Showing(axis, profile, order, mesh.dim == 1)
+            Showing(axis, profile, order, mesh.dim == 1 or mesh.stiff)
             for axis, profile in zip(mesh.axes, profiles, strict=True)
         ]
 

@@ -98,7 +98,7 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
         trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else 1.0
         length = window.length if rough else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
         # Each slab may cost a factorisation. A wall's first layer is no guide to what follows.
-        if mesh.stiff and (trial.haste < 1e-3 or window.t0 == opening.time):
+        if mesh.stiff and window.t0 == opening.time and not rough:
             length = _GROWTH * window.length
         if t < t1:
             length = _share_of(t1 - t, length)
@@ -176,10 +176,16 @@ def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
     if not np.isfinite(scales[2, -1]):
         raise Unresolved(f"The density overflowed after t = {window.t0:.6g}. Does the SDE blow up?")
     haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
+    ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
+    if mesh.stiff and not rough and haste < 1:
+        # The last terms may be the Krylov space's noise. Earlier ones show what is to spare.
+        fewer = count * 5 // 8
+        spare = inspection.haste(mesh, seen, terms[:fewer], scales, job.targets)
+        ideal = max(ideal, window.length * min(2 * max(spare, 1e-30) ** (-2 / fewer), _GROWTH))
     if not (rough or mesh.closed):
         folds = np.log(scales[2, 0] / max(scales[2, -1], 1e-16 * scales[2, 0]))
         haste = max(haste, max(folds / _FOLDS, 0) ** (count / _RESPONSE))
-    ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
+        ideal = min(ideal, window.length * _FOLDS / max(folds, 1e-3))
     return _Trial(window, course, terms, showings, haste, ideal, scales[2, 0] - scales[2, -1])
 
 

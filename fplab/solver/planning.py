@@ -15,8 +15,8 @@ from fplab.solver.needs import Need
 SLACK = 4.0
 #: Cells beyond the density's predicted reach. More cost points, and fewer cost rejected slabs.
 _SPARE_CELLS = 1.0
-#: In 1D points are cheap and slabs are dear, so its margins are wider by this factor.
-_SPARE_ALONE = 1.3
+#: Margins are wider by this factor where slabs are dearer than points: in 1D, and when factorising.
+_SPARE_IF_DEAR = 1.3
 #: The extra cells, as a share, for a density that does not get smoother.
 _STEADY = 0.06
 #: An end moves by at most this many times the axis' length at once.
@@ -72,8 +72,8 @@ def _growth(first: float, second: float, stretch: float) -> float:
 class Showing:
     """How one axis fared in some frames of a slab: as a rule its start, its middle and its end."""
 
-    def __init__(self, axis: Axis, profile: Profile, order: int, alone: bool) -> None:
-        self._spare = _SPARE_ALONE if alone else 1.0
+    def __init__(self, axis: Axis, profile: Profile, order: int, dear: bool) -> None:
+        self._spare = _SPARE_IF_DEAR if dear else 1.0
         self.axis, self.order, (self.rough, self.filled, damped) = axis, order, profile
         # Without damping it is the tails that bind, and they worsen faster than the order says.
         self._coarsening = order * (1.0 if damped else 1.3)
@@ -99,7 +99,8 @@ class Showing:
         axis = self.axis
         lower, upper = axis.position(np.array([low, high])).tolist()
         length, most = axis.upper - axis.lower, [_MOST_GROWTH] * 2
-        for side, cells in enumerate(([3, 9], [-4, -10]) if len(axis.cores) else ()):
+        broken = any(axis.lower < place < axis.upper for place in axis.cores[:, 0].tolist())
+        for side, cells in enumerate(([3, 9], [-4, -10]) if broken else ()):
             # Beyond a break the map says nothing about the tail, but the tail's own slope does.
             fall = np.ptp(np.log(np.maximum(self.filled[-1, cells], 1e-300)))
             steep = fall * length / np.ptp(axis.nodes[cells])

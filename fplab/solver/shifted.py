@@ -5,6 +5,8 @@ orders, where the diagonal is the right pivot and the largest entry is not.
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ def factor_seconds(mesh: Mesh) -> float:
     if mesh.dim == 1:
         return 2e-5 + 2e-7 * mesh.size
     return (
-        6e-7
+        5e-7
         * mesh.size
         * (min(mesh.shape) + 20)
         * 2 ** sum(a.ends[0] == PERIODIC for a in mesh.axes)
@@ -116,7 +118,7 @@ def _dissected(parts: list[Any], mesh: Mesh) -> Callable[[Array, Array], Solver]
     rings = tuple(axis.ends[0] == PERIODIC for axis in mesh.axes)
 
     def factor(weights: Array, shifts: Array) -> Solver:
-        matrix = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+        matrix = reduce(add, map(mul, weights, parts))
         one = sparse.eye_array(mesh.size, format="csr")
         solvers = [frontal.factor(shift * one - matrix, mesh.shape, rings) for shift in shifts]
         return lambda sides: np.array(

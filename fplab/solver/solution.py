@@ -313,18 +313,6 @@ class Solution:
             self._checked(estimate, "The mean exit time", "The exit is too rare. Raise tol.")
         )
 
-    def fingerprint(self) -> list[float] | None:
-        """The coefficients at a few places, by which a file recognises its SDE."""
-        slabs = self.record.history.slabs
-        x = [axis.nodes[[axis.n // 3, axis.n // 2, -axis.n // 3]] for axis in slabs[0].mesh.axes]
-        times = self.t_min + (self.t1 - self.t_min) * np.array([[0.137], [0.71]])
-        try:
-            return list(
-                np.nan_to_num(self.sde.coefficients(self.dim).sampled(x, times, False)).ravel()
-            )
-        except InputError:  # it was loaded without its callables
-            return None
-
     @cached_property
     def _finer(self) -> Record | None:
         """The same problem, solved further into the tails, if that can be done."""
