@@ -93,7 +93,13 @@ class Fate:
             return False
         middle = self.t0 + self.passed / 2
         then = next(slab for slab in self._slabs if slab.t1 >= middle).frame(middle)
-        return _apart(then, self._slabs[-1].frame(self._slabs[-1].t1)) > 0.2
+        moved = _apart(then, self._slabs[-1].frame(self._slabs[-1].t1))
+        if moved < 1e-6 and self._flux < 1e-200:
+            raise Unresolved(
+                f"By t = {self.t0 + self.passed:.3g}, {self.mass:.3g} of the mass has settled behind a "
+                "barrier that it crosses too rarely to follow. For a finite time, use 1 - mass(t)."
+            )
+        return moved > 0.2
 
     def probability(self, wall: int) -> Array:
         """Of leaving through a wall, by the solution and by its shadow."""

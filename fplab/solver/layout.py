@@ -33,7 +33,8 @@ class Layout:
         self, coefficients: Coefficients, targets: Targets, t1: float, fixed: Mesh | None = None
     ) -> None:
         self.coefficients, self.targets, self.t1, self.fixed = coefficients, targets, t1, fixed
-        self._stiff = False
+        #: Whether every mesh will be factorised, and whether the last one had to be.
+        self.factorised = self._stiff = False
         self._features = [Features(coefficients, k, targets.tol) for k in range(coefficients.dim)]
 
     def mesh(
@@ -135,10 +136,8 @@ class Layout:
                 known = (need.edges - position) * inward
                 gap = gap if gap > 0 else 1e-3 * known[known > 0].min()
                 gap = max(gap, 1e-12 * abs(position), 1e-140)
-                box[side], pins = (
-                    position + gap * inward,
-                    [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)],
-                )
+                box[side] = position + gap * inward
+                pins = [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)]
                 continue
             if gap > (0 if wall.power is None else cell):
                 continue
@@ -151,7 +150,13 @@ class Layout:
                 pins = [*pins, pin]
         if box != [need.lower, need.upper]:
             need = replace(need, lower=box[0], upper=box[1])
-        gain = np.inf if spare else _GAIN_IF_STIFF if self._stiff else WORTH_CLUSTERING
+        gain = (
+            np.inf
+            if spare
+            else _GAIN_IF_STIFF
+            if self._stiff or self.factorised
+            else WORTH_CLUSTERING
+        )
         axis = fit(need, (ends[0], ends[1]), pins, gain)
         if spare and (pins or axis.n > _EQUAL_ON_RING[len(needs) - 1]):  # clusters spoil a mirror
             return fit(need, (ends[0], ends[1]), pins + spare)

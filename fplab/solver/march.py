@@ -26,7 +26,7 @@ from fplab.solver.window import Window, open_window
 TERMS = (26, 15)
 _TRIES = 24
 #: The march ends when absorption has left this much of the mass.
-EXTINCT = 1e-40
+_EXTINCT = 1e-40
 #: A slab should lose at most this many e-folds of its mass, or the rest drowns in its rounding.
 _FOLDS = 5.0
 #: A slab is at most this many times as long as the last.
@@ -81,13 +81,19 @@ class _Trial(NamedTuple):
 def march(job: Job, opening: Opening) -> Iterator[Leg]:
     t, t1, stepper = opening.time, job.span[1], Stepper(job.targets, job.budget)
     source, needs, length, rough = opening.on, opening.needs, opening.length, opening.rough
-    mesh, ideal = None, None
+    mesh, ideal, mass = None, None, 1.0
     while t < t1:
-        mesh, trial = _slab(job, stepper, source, needs, mesh, t, length, rough)
+        try:
+            mesh, trial = _slab(job, stepper, source, needs, mesh, t, length, rough)
+        except Unresolved:
+            # After a pulse has left, the rest may be nothing but what was once its cut-off tail.
+            if mass < 1e-3 * job.targets.tol:
+                return
+            raise
         window, course = trial.window, trial.course
         yield Leg(Slab(t, window.t1, mesh, trial.terms, course.outflow), window, course.tally)
         end = Frame(at_rest(mesh, window.length), course.frames[-1].copy())
-        if not mesh.closed and end.mass < EXTINCT:
+        if not mesh.closed and (mass := end.mass) < _EXTINCT:
             return
         # Over a very long time, even the trickle through an open end adds up.
         if mesh.closed and not rough and trial.leak > 1e-6 * max(job.targets.tol, 1e-6):
@@ -176,6 +182,7 @@ def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
     if not np.isfinite(scales[2, -1]):
         raise Unresolved(f"The density overflowed after t = {window.t0:.6g}. Does the SDE blow up?")
     haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
+    haste = min(haste, 1e100)
     ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
     if mesh.stiff and not rough and haste < 1:
         # The last terms may be the Krylov space's noise. Earlier ones show what is to spare.

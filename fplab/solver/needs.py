@@ -134,6 +134,15 @@ def _radius(cluster: Array, edges: Array, i: int) -> float:
     return np.sqrt(far * far + cluster[1] * cluster[1])
 
 
+@inlined
+def _strength(cluster: Array, edges: Array, short: Array, first: int, last: int) -> float:
+    """What a cluster needs to make up the shortfall on some stretches."""
+    needed = 0.0
+    for i in range(first, last + 1):
+        needed = max(needed, short[i] * _radius(cluster, edges, i))
+    return needed
+
+
 @kernel
 def _fit(
     edges: Array, wanted: Array, lower: float, upper: float, pinned: Array, gain: float
@@ -166,13 +175,20 @@ def _fit(
         while last + 1 < len(short) and short[last + 1] > short[worst] / 2:
             last += 1
         clusters[count, 0] = (edges[first] + edges[last + 1]) / 2
-        # Narrower than this, the map itself would be rough on the scale of its cells.
-        clusters[count, 1] = max(0.7 * (edges[last + 1] - edges[first]), 12 / wanted[worst])
+        # A flat shortfall suits a wide cluster, and a peaked one a narrow: the cheapest is taken,
+        # counting against it the stiffness of a centre that is finer than asked for.
+        width, price = 0.0, np.inf
+        for share in (0.7, 0.45, 0.3):
+            # Narrower than ten cells, the map itself would be rough.
+            clusters[count, 1] = max(share * (edges[last + 1] - edges[first]), 10 / wanted[worst])
+            needed = _strength(clusters[count], edges, short, first, last)
+            cost = needed * _cells(clusters[count], lower, upper) * needed / clusters[count, 1]
+            if cost < price:
+                width, price = clusters[count, 1], cost
+        clusters[count, 1] = width
         chosen, strength, price = count, 0.0, np.inf
         for k in range(count + 1):
-            needed = 0.0
-            for i in range(first, last + 1):
-                needed = max(needed, short[i] * _radius(clusters[k], edges, i))
+            needed = _strength(clusters[k], edges, short, first, last)
             # A cluster's tails serve later shortfalls too, so strengthening one is worth more.
             cost = needed * _cells(clusters[k], lower, upper) * (2.0 if k == count else 1.0)
             if cost < price:

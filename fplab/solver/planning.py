@@ -163,12 +163,11 @@ class Showing:
             density = np.minimum(density, axis.metric[0] * (1.3 if ripples else 1.0))
             for side, line in enumerate((density, density[::-1])):
                 line[: 8 * (self.worst[0, 1 + side] > SLACK)] = 0
-        # The density's logarithm at the end says how much is missing.
-        extra = (
-            np.clip(np.log(np.maximum(self.worst[0, 1:], 1)) / 60, 0.04, 0.4)
-            * axis.n
-            / (1 + ripples)
-        )
+        # The density at the end, and how fast it falls a little way in, say how much is missing.
+        logs = np.log(np.maximum(self.filled[0], 1e-300))
+        falls = np.maximum([logs[7] - logs[4], logs[-8] - logs[-5]], 1e-3) / 3
+        missing = (2 + np.log(np.maximum(self.worst[0, 1:], 1))) / falls
+        extra = np.clip(missing, 2, 0.4 * axis.n) / (1 + 2 * ripples)
         low = -0.5 - extra[0] if self.worst[0, 1] > 1 else low - 2
         high = axis.n - 0.5 + extra[1] if self.worst[0, 2] > 1 else high + 2
         lower, upper = self._box(low, high)

@@ -146,6 +146,7 @@ def _adapt(
     coefficients: Coefficients, targets: Targets, needs: list[Need], centres: Array, budget: Budget
 ) -> tuple[Generator, Array, list[Need]]:
     layout, reach = Layout(coefficients, targets, 1.0), [need.upper - need.lower for need in needs]
+    layout.factorised = len(needs) == 2
     for _ in range(_TRIES):
         mesh = layout.mesh(needs, None, 0.0, 1.0)
         budget.spend(2e-3 + shifted.factor_seconds(mesh), 0.0)

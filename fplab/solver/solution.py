@@ -18,7 +18,6 @@ from fplab.model.starts import Start
 from fplab.solver import integrals
 from fplab.solver.exits import Fate
 from fplab.solver.history import Frame
-from fplab.solver.march import EXTINCT
 from fplab.solver.outflow import WALLS
 from fplab.solver.record import Record
 from fplab.solver.score_field import ScoreField
@@ -251,7 +250,7 @@ class Solution:
         """The frame, for what is conditioned on survival."""
         if not (frame := self.frame(t)).mass > 0:
             raise Unresolved(
-                f"At t = {t:g} less than {EXTINCT:g} of the mass is left. Use an earlier time."
+                f"At t = {t:g} too little mass is left to condition on. Use an earlier time."
             )
         return frame
 

@@ -29,6 +29,8 @@ class Wall:
     mirrors: bool = False
     #: The noise across the wall is correlated with that along it.
     oblique: bool = False
+    #: The distance over which the drift across the wall overcomes the noise.
+    layer: float = np.inf
     #: At a singular wall, the error of stopping a distance d short of it goes as d^power.
     power: float | None = None
     #: The density grows towards the wall as the distance to minus this power.
@@ -44,7 +46,10 @@ class Wall:
             raise Unresolved(self.trouble)
         if self.power is None:
             absorbs = self.kind == ABSORBING
-            width, oblique = cell * targets.wall_share(dim, absorbs), self.oblique and not absorbs
+            width, oblique = (
+                min(cell, self.layer) * targets.wall_share(dim, absorbs),
+                self.oblique and not absorbs,
+            )
             # A mixed term in the flux makes the error first order, and carries it out of the core.
             narrower, stronger = _OBLIQUE if oblique else (1, 1)
             return Pin(
@@ -96,17 +101,18 @@ def examine(
         np.abs(alpha).max() < 1e-2
         and (np.abs(b[0]) <= 1.2 * np.abs(b[1]) + 1e-9 * np.abs(b[2])).all()
     ):
+        layer = 0.5 / max(np.max(np.abs(b[0]) / np.maximum(a[0], 1e-6 * a.max())), 1e-300)
         odd = [axis, 4][:dim]
         even = [k for k in range(len(values)) if k not in odd]
         mirrors = (np.abs(values[odd, 0]) <= 1e-4 * np.abs(values[odd, 2])).all()
         slopes = np.abs(values[even, 2] - values[even, 0]).max(axis=1)
         mirrors &= (slopes <= 1e-6 * np.abs(values[even, 0]).max(axis=1)).all()
-        return Wall(position, kind, bool(mirrors), bool(values[4:, 0].any()))
+        return Wall(position, kind, bool(mirrors), bool(values[4:, 0].any()), layer)
     # With a ~ d^α, mass gathers as d^(pull + 1 − α), and the wall is hit as d^(1 − pull).
     gathering, hitting = float((pull + 1 - alpha).min()), float((1 - pull).max())
-    if gathering > _STEEP or alpha.min() > 1.99:
+    if gathering > _STEEP or (alpha.min() > 1.99 and gathering < 0.05):
         return Wall(position, REFLECTING, remote=True)
-    if kind == ABSORBING and hitting > 1e-6:
+    if kind == ABSORBING and hitting > 1e-6 and alpha.max() < 1.99:
         return Wall(
             position,
             kind,

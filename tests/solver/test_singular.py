@@ -187,3 +187,26 @@ def test_a_ratchet_jumps_at_the_seam():
     truth = fp.stationary(fp.SDE("0.5 - x", 0.5, domain=fp.Interval(0, 1, "periodic")))
     exact = normalised(lambda x: np.exp(-4 * (x - 0.5) ** 2), 0, 1)
     assert_within_tol(truth, [0], lambda x, _: exact(x), line(0, 1))
+
+
+@pytest.mark.parametrize("sigma", [0.6, 1.2])
+def test_logistic_growth_settles_to_a_gamma_law(sigma):
+    truth = fp.stationary(fp.SDE("x*(1 - x)", f"{sigma}*x", domain=HALF_LINE))
+    law = stats.gamma(2 / sigma**2 - 1, scale=sigma**2 / 2)
+    assert_within_tol(truth, [0], lambda x, _: law.pdf(x), line(0, 30, [0]))
+
+
+def test_a_singular_edge_with_other_starts_and_a_drift_that_changes():
+    sde, law = fp.SDE("0.4 - x", "2*sqrt(x)", domain=HALF_LINE), stats.gamma(0.2, scale=2)
+    assert_within_tol(fp.solve(sde, law, 1), [1], lambda x, _: law.pdf(x), line(0, 80, [0]))
+    rising = fp.SDE(lambda x, t: 0.4 + 0.3 * t - x, lambda x, t: 2 * np.sqrt(x), domain=HALF_LINE)
+    assert fp.solve(rising, fp.Point(0.1), 1).expect("x", 1) == pytest.approx(0.4, rel=1e-5)
+
+
+def test_heavy_tails_in_the_plane():
+    truth = fp.stationary(fp.SDE(["-2*x", "-2*y"], "sqrt(1 + x^2 + y^2)"), tol=1e-4)
+
+    def exact(x, y, _):
+        return 2 / np.pi / (1 + x[:, None] ** 2 + y**2) ** 3
+
+    assert_within_tol(truth, [0], exact, *[rule(np.sinh(np.linspace(-8, 8, 80)))] * 2)
