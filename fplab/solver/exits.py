@@ -96,8 +96,9 @@ class Fate:
         moved = _apart(then, self._slabs[-1].frame(self._slabs[-1].t1))
         if moved < 1e-6 and self._flux < 1e-200:
             raise Unresolved(
-                f"By t = {self.t0 + self.passed:.3g}, {self.mass:.3g} of the mass has settled behind a "
-                "barrier that it crosses too rarely to follow. For a finite time, use 1 - mass(t)."
+                f"By t = {self.t0 + self.passed:.3g}, {self.mass:.3g} of the mass has settled "
+                "behind a barrier that it crosses too rarely to follow. For a finite time, use "
+                "1 - mass(t)."
             )
         return moved > 0.2
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
@@ -20,7 +21,7 @@ _SPLIT_FROM = 3 * REACH
 class _Front(NamedTuple):
     own: Array
     rim: Array
-    inverse: Array
+    factors: tuple[Array, Array]
     #: The block from own to rim, and the solved block from rim to own.
     lower: Array
     upper: Array
@@ -56,10 +57,10 @@ def factor(
             _place(part.indptr, part.indices, part.data, own, slot, side)
         for around, update in children:
             _add(front, slot[around], update)
-        # As a product, the inverse is applied twice as fast as its triangular factors.
-        inverse, lower = np.linalg.inv(front[:n, :n]), front[n:, :n].copy()
-        fronts.append(_Front(own, rim, inverse, lower, inverse @ front[:n, n:]))
-        update = lower @ fronts[-1].upper
+        factors, lower = linalg.lu_factor(front[:n, :n], check_finite=False), front[n:, :n].copy()
+        upper = linalg.lu_solve(factors, front[:n, n:], check_finite=False)
+        fronts.append(_Front(own, rim, factors, lower, upper))
+        update = lower @ upper
         return rim, np.subtract(front[n:, n:], update, out=update)
 
     eliminate(np.arange(matrix.shape[0]).reshape(shape), rings)
@@ -67,7 +68,7 @@ def factor(
     def solve(side: Array) -> Array:
         x = side.astype(matrix.dtype)
         for front in fronts:
-            x[front.own] = found = front.inverse @ x[front.own]
+            x[front.own] = found = linalg.lu_solve(front.factors, x[front.own], check_finite=False)
             x[front.rim] -= front.lower @ found
         for front in reversed(fronts):
             x[front.own] -= front.upper @ x[front.rim]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fplab.base.arguments import Array, place
+from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import ABSORBING, OPEN, PERIODIC
 from fplab.solver import walls
@@ -55,6 +56,7 @@ class Layout:
                     f"The density needs a grid of {sizes} points{when}, and the limit is "
                     f"{MOST_POINTS:,}: it is too fine for its extent."
                 )
+            _refuse_unplaceable(axes, t)
             stiff, self._stiff = self._stiff, Mesh(axes).stiff
             if (
                 not sum(known.look(axes, times) for known in self._features)
@@ -178,6 +180,15 @@ class Layout:
             Showing(axis, profile, order, mesh.dim == 1 or mesh.stiff)
             for axis, profile in zip(mesh.axes, profiles, strict=True)
         ]
+
+
+def _refuse_unplaceable(axes: tuple[Axis, ...], t: float) -> None:
+    for axis in axes:
+        if (cramped := np.spacing(np.abs(axis.nodes)) * axis.metric[0] > 0.01).any():
+            raise Unresolved(
+                f"At t = {t:.6g} the density near {axis.nodes[cramped][0]:.9g} is narrower than "
+                "float64 can place. It may be collapsing to a point; if not, move that place to 0."
+            )
 
 
 def stuck(showings: list[Showing], t: float) -> str:

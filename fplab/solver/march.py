@@ -127,7 +127,7 @@ def _slab(
     length: float,
     rough: bool,
 ) -> tuple[Mesh, _Trial]:
-    t1, before = job.span[1], None
+    t1, before, failed = job.span[1], None, list[tuple[int, float]]()
     for _ in range(_TRIES):
         if length < 64 * np.spacing(abs(t)):
             raise Unresolved(
@@ -147,7 +147,12 @@ def _slab(
             trial = _cut_short(job, mesh, trial)
         if trial.sound and trial.haste <= _HASTE:
             return mesh, trial
-        if trial.haste > _HASTE:
+        if trial.haste <= _HASTE:
+            roughest = max(showing.worst[:, 0].max() for showing in trial.showings)
+            if any(mesh.size > 30 * size and roughest > was / 2 > SLACK for size, was in failed):
+                break  # more points do not help
+            failed.append((mesh.size, roughest))
+        else:
             length = max(0.85 * trial.ideal, 0.2 * window.length)
             if before and before.window.length > window.length:  # a layer may be forming at a wall
                 power = np.log(before.haste / trial.haste) / np.log(

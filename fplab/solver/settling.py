@@ -69,10 +69,10 @@ class Generator:
         else:
             rows, columns = (np.linspace(0, tilt, n) for n in mesh.shape)
             q = (mesh.volumes * np.exp(rows[:, None] + 0.7 * columns)).ravel()
-            relax = shifted.resolvent(
-                self.matrices, mesh, self.rate * (1e-9 if mesh.closed else 1e-3)
-            )
-            for _ in range(6 if mesh.closed else 150):
+            # The shift must stand clear of the rounding, which the finest cells make far larger.
+            shift = (1e-5 if mesh.stiff else 1e-9) if mesh.closed else 1e-3
+            relax = shifted.resolvent(self.matrices, mesh, shift * self.rate)
+            for _ in range(8 if mesh.closed else 150):
                 before, q = q, relax(q)
                 q /= q.sum()
                 if np.abs(q - before).sum() < 1e-13:

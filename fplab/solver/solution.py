@@ -228,7 +228,7 @@ class Solution:
                 10 * self.tol * ours.size,
             )
 
-        why = "f weighs on the far tail, and may have no mean. Cut f off there, or raise tol."
+        why = "f is singular, or weighs on the far tail. Cut it off there, or raise tol."
         return float(self._checked(estimate, f"E f at t = {t:g}", why))
 
     def _checked(

@@ -60,7 +60,7 @@ class Wall:
             )
         share = min((0.15 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
         if dim == 1 and self.kind == REFLECTING:  # the core should lie below the trusted densities
-            share = min(share, max(0.1 * targets.depth ** (1 / max(self.power - 1, 0.5)), 1e-10))
+            share = min(share, max(0.01 * targets.depth ** (1 / max(self.power - 1, 0.5)), 1e-10))
         width = max(cell * share, 1e-12 * abs(self.position), 1e-140)
         return Pin(
             self.position,

@@ -5,7 +5,7 @@ import pickle
 import cases
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import fplab as fp
 
@@ -95,7 +95,7 @@ def test_the_extended_score_is_finite_and_leads_back(normal, warped):
         ("x > 3.3", stats.norm.sf(1.3)),
         ("x > 7", stats.norm.sf(5)),
         ("2 < x < 2.01", stats.norm.cdf(0.01) - 0.5),
-        ("abs(x - 2)^-0.5", 2**-0.25 * 3.6256099082219083 / np.sqrt(np.pi)),
+        ("abs(x - 2)^-0.25", 2**-0.125 * special.gamma(0.375) / np.sqrt(np.pi)),
         (lambda x, t: np.cos(40 * x[:, 0]) ** 2, 0.5),
     ],
 )
