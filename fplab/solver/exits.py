@@ -10,11 +10,10 @@ from fplab.base.errors import Unresolved
 from fplab.base.threads import plain_blas
 from fplab.model.coefficients import Coefficients
 from fplab.solver.budget import Budget
-from fplab.solver.following import Pair, pairs
+from fplab.solver.following import Pair, pairs, resumed
 from fplab.solver.history import Frame, Slab
 from fplab.solver.layout import Layout
-from fplab.solver.march import Job, show
-from fplab.solver.opening import Opening
+from fplab.solver.march import Job
 from fplab.solver.record import Record
 from fplab.solver.targets import Targets
 
@@ -52,11 +51,8 @@ class Fate:
         for _ in range(_MOST_ROUNDS):
             slab, span = self._slabs[-1], (self.t0, self.t0 + _ROUND * self.passed)
             layout = Layout(self.coefficients, self.targets, span[1])
-            frame, length = slab.frame(slab.t1), slab.t1 - slab.t0
-            showings, _ = show(layout, slab.mesh, slab.values(np.array([0, 0.5, 1])), (True, True))
-            needs = [showing.onward(length, length, 0.0) for showing in showings]
-            begun = Opening(slab.t1, frame.on, needs, length, shadow=self._shadow.frame(slab.t1).on)
-            yield from pairs(Job(self.coefficients, span, layout, self.targets, budget), begun)
+            job = Job(self.coefficients, span, layout, self.targets, budget)
+            yield from pairs(job, resumed(job, slab, self._shadow))
 
     @plain_blas
     def _advance(self, what: str) -> None:

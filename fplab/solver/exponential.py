@@ -13,13 +13,14 @@ from fplab.solver.operator import Operator, aligned, apply, workspace
 
 #: Terms are summed into the frames this many at a time, to save trips to memory.
 _BATCH = 8
+_TOGETHER = 3
 
 
 @kernel
 def _coefficients(times: Array, centre: float, size: float, shape: float, terms: int) -> Array:
     """exp(τz) = Σ_k c_k F_k(z) at each τ, with z = size · (w + shape/w) − centre and
     F_k = w^k + (shape/w)^k. The c_k are Bessel functions, found backwards by Miller's method."""
-    out = np.zeros((len(times), terms))
+    out = np.zeros((-(-len(times) // _TOGETHER) * _TOGETHER, terms))
     for m in range(len(times)):
         z, c = times[m] * size, out[m]
         if z == 0:
@@ -64,7 +65,7 @@ def advance(
     size, shape = (real + imaginary) / 2, (real - imaginary) / (real + imaginary)
     cells, work, weights = rows * width, workspace(op), np.full(1, 1 / size)
     table = _coefficients(times, centre, size, shape, -(-terms // _BATCH) * _BATCH)
-    ring, sums = aligned(_BATCH * cells), aligned(len(times) * cells)
+    ring, sums = aligned(_BATCH * cells), aligned(len(table) * cells)
     for i in range(rows):
         for j in range(op.columns):
             ring[i * width + j] = 2 * start[i, j]
@@ -94,7 +95,7 @@ def advance(
         for m in range(len(times)):
             current = max(current, abs(table[m, taken - 2]), abs(table[m, taken - 1]))
         for k in range(taken, table.shape[1]):
-            ahead = max(ahead, abs(table[-1, k]))
+            ahead = max(ahead, abs(table[len(times) - 1, k]))
         term *= current
         largest = max(largest, term)
         if not (term > 1 or ahead > current):
@@ -110,14 +111,21 @@ def advance(
 
 @unmanaged
 def _gather(table: Array, first: int, ring: Array, sums: Array) -> None:
+    """Add a batch of terms to each frame, three frames at a time so that they share the loads."""
     cells = len(ring) // _BATCH
     for begin in range(0, cells, 32 * LANES):
-        for m in range(len(table)):
-            c = table[m, first : first + _BATCH]
-            if max(abs(c[0]), abs(c[1]), abs(c[-2]), abs(c[-1])) < 1e-26:
+        for m in range(0, len(table), _TOGETHER):
+            a, b, c = table[m, first:], table[m + 1, first:], table[m + 2, first:]
+            size = 0.0
+            for k in range(_BATCH):
+                size = max(size, abs(a[k]), abs(b[k]), abs(c[k]))
+            if size < 1e-26:
                 continue
-            for at in range(begin, min(begin + 32 * LANES, cells), LANES):
-                total = load(sums, m * cells + at)
+            for at in range(m * cells + begin, m * cells + min(begin + 32 * LANES, cells), LANES):
+                x, y, z = load(sums, at), load(sums, at + cells), load(sums, at + 2 * cells)
                 for k in range(_BATCH):
-                    total = total + c[k] * load(ring, k * cells + at)
-                store(sums, m * cells + at, total)
+                    term = load(ring, (k - m) * cells + at)
+                    x, y, z = x + a[k] * term, y + b[k] * term, z + c[k] * term
+                store(sums, at, x)
+                store(sums, at + cells, y)
+                store(sums, at + 2 * cells, z)

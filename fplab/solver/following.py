@@ -1,5 +1,6 @@
 """The shadow's pass: it repeats each accepted slab on a coarser mesh, on a second core in 2D."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from fplab.model.domain import ABSORBING
 from fplab.solver import series, shadow
 from fplab.solver.budget import Budget
 from fplab.solver.history import Frame, Slab, at_rest
-from fplab.solver.march import Job, Leg, march
+from fplab.solver.march import Job, Leg, march, show
 from fplab.solver.mesh import Mesh
 from fplab.solver.opening import Opening
 from fplab.solver.outflow import WALLS
@@ -66,10 +67,20 @@ def pairs(job: Job, opening: Opening) -> Iterator[Pair]:
         yield from (follower.follow(*work) for work in prepared)
         return
     with ThreadPoolExecutor(1) as second:
-        pending: Future[Pair] | None = None
+        pending: deque[Future[Pair]] = deque()
         for work in prepared:
-            earlier, pending = pending, second.submit(follower.follow, *work)
-            if earlier:
-                yield earlier.result()
-        if pending:
-            yield pending.result()
+            pending.append(second.submit(follower.follow, *work))
+            # Factorisations are too dear to run far ahead of a verdict.
+            while len(pending) > (1 if work[1].stiff else 2):
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def resumed(job: Job, slab: Slab, other: Slab) -> Opening:
+    """The opening that goes on from the end of a slab and its shadow."""
+    t, length = slab.t1, slab.t1 - slab.t0
+    frames = slab.values(np.array([0, 0.5, 1]))
+    showings, _ = show(job.layout, slab.mesh, frames, (True, True))
+    onward = min(length, job.span[1] - t)
+    needs = [showing.onward(length, onward, job.span[1] - t) for showing in showings]
+    return Opening(t, slab.frame(t).on, needs, onward, shadow=other.frame(t).on, after=slab.mesh)

@@ -31,7 +31,9 @@ _EXTINCT = 1e-40
 _FOLDS = 5.0
 #: A slab is at most this many times as long as the last.
 _GROWTH = 5.0
-_TREND = 1.5
+_TREND = 1.4
+#: The same guess after the first slab, in 1D and 2D.
+_FIRST_TREND = (3.0, 1.4)
 #: A slab is kept if its last terms are within this factor of their target; its error is less.
 _HASTE = 12.0
 #: The series' last terms grow as the length to the power of their degree over this.
@@ -81,7 +83,7 @@ class _Trial(NamedTuple):
 def march(job: Job, opening: Opening) -> Iterator[Leg]:
     t, t1, stepper = opening.time, job.span[1], Stepper(job.targets, job.budget)
     source, needs, length, rough = opening.on, opening.needs, opening.length, opening.rough
-    mesh, ideal, mass = None, None, 1.0
+    mesh, ideal, mass = opening.after, None, 1.0
     while t < t1:
         try:
             mesh, trial = _slab(job, stepper, source, needs, mesh, t, length, rough)
@@ -101,8 +103,16 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
             job.layout.targets = replace(job.targets, deeper=deeper)
         t, source = window.t1, end.on
         # While a density spreads, each slab can be a steady factor longer than the last.
-        trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else 1.0
-        length = window.length if rough else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
+        trend = (
+            min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND)
+            if ideal
+            else _FIRST_TREND[mesh.dim - 1]
+        )
+        length = (
+            window.length * (3.0 if mesh.dim == 1 else 1.0)
+            if rough
+            else min(0.9 * trial.ideal * trend, _GROWTH * window.length)
+        )
         # Each slab may cost a factorisation. A wall's first layer is no guide to what follows.
         if mesh.stiff and window.t0 == opening.time and not rough:
             length = _GROWTH * window.length
@@ -189,8 +199,9 @@ def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
     haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
     haste = min(haste, 1e100)
     ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
-    if mesh.stiff and not rough and haste < 1:
-        # The last terms may be the Krylov space's noise. Earlier ones show what is to spare.
+    if (mesh.stiff or mesh.dim == 1) and not rough and haste < (1 if mesh.stiff else 1e-4):
+        # The last terms may be noise, of rounding or the Krylov space.
+        # Earlier ones show what is to spare.
         fewer = count * 5 // 8
         spare = inspection.haste(mesh, seen, terms[:fewer], scales, job.targets)
         ideal = max(ideal, window.length * min(2 * max(spare, 1e-30) ** (-2 / fewer), _GROWTH))

@@ -14,7 +14,7 @@ from fplab.model.starts import Start
 from fplab.solver import shadow
 from fplab.solver.beginning import opening
 from fplab.solver.budget import MOST_BYTES, Budget, OverBudget
-from fplab.solver.following import Pair, pairs
+from fplab.solver.following import Pair, pairs, resumed
 from fplab.solver.history import History, Slab
 from fplab.solver.layout import Layout
 from fplab.solver.march import Job
@@ -28,7 +28,8 @@ from fplab.solver.targets import Targets
 CARES = (1.0, 1 / 30, 1 / 1000)
 #: A pass is repeated for its tails' sake only if it took less than this many nominal seconds.
 _WORTH_REPEATING = 6.0
-_CARE_FOR_TAILS = 1 / 8
+#: The factors on the care when a pass, or only the rest of it, is repeated for its tails.
+_CARE_FOR_TAILS, _MENDING = 1 / 8, 1 / 5
 
 
 class _Missed(Unresolved):
@@ -53,7 +54,7 @@ def record(
         )
         try:
             begun = opening(coefficients, start, span, t_min, careful)
-            best, deep = _gather(job, begun, _told(pairs(job, begun), span, progress), t_min)
+            best, deep = _gather(job, begun, _told(_mended(job, begun), span, progress), t_min)
         except Unresolved as error:
             if best:  # it meets tol, and knows that it cannot be trusted quite as far down
                 break
@@ -68,6 +69,24 @@ def record(
     if not best:
         raise Unresolved(str(missed))
     return best
+
+
+def _mended(job: Job, begun: Opening) -> Iterator[Pair]:
+    """The pairs of a pass. Where the shadow first objects, it goes back one slab and on with
+    more care, which costs far less than a new pass."""
+    last = None
+    for pair in pairs(job, begun):
+        gap, depth, tol = pair.gap, job.targets.depth, job.targets.tol
+        strained = gap and (gap.l1.max() > 0.9 * tol or (gap.disputed > depth * gap.level).any())
+        if strained and last and not job.layout.fixed:
+            job.layout.targets = targets = replace(job.targets, care=job.targets.care * _MENDING)
+            job = replace(job, targets=targets)
+            break
+        last = pair if gap else None
+        yield pair
+    else:
+        return
+    yield from pairs(job, resumed(job, last.slab, last.shadow))
 
 
 def _told(

@@ -76,6 +76,7 @@ class Showing:
         self._spare = _SPARE_IF_DEAR if dear else 1.0
         self.axis, self.order, (self.rough, self.filled, damped) = axis, order, profile
         # Without damping it is the tails that bind, and they worsen faster than the order says.
+        self._most_trend = 1.4 if damped else 1.12  # without damping, ripples pass for sharpening
         self._coarsening = order * (1.0 if damped else 1.3)
         opened = axis.ends[0] == OPEN, axis.ends[1] == OPEN
         if len(axis.cores):
@@ -140,7 +141,7 @@ class Showing:
         # A density that sharpened will go on doing so.
         first, before, after = np.maximum(self.worst[:, 0], 0.02).tolist()
         sharpening = max(after / before, 1.0) if after > first else 1.0
-        trend = min(sharpening ** (min(2 * stretch, 3) / self.order), 1.4)
+        trend = min(sharpening ** (min(2 * stretch, 3) / self.order), self._most_trend)
         # Errors pile up in a density that stays as rough as it is.
         density = self._density(self.rough[-1], trend * (1 + _STEADY * min(after / first, 1.0)))
         inside = (low > -1.5 or axis.ends[0] != OPEN) and (

@@ -14,7 +14,7 @@ from fplab.solver.mesh import Mesh
 from fplab.solver.motion import motion
 from fplab.solver.needs import Need, stretches
 from fplab.solver.opening import Opening, Setting, images, indoors, wrapped
-from fplab.solver.shapes import Shape
+from fplab.solver.shapes import FIRST_SPREAD, Shape
 from fplab.solver.targets import Targets
 from fplab.solver.warm_up import duration, no_noise, refuse_too_fine
 
@@ -34,10 +34,11 @@ def from_shape(setting: Setting, shape: Shape) -> Opening:
     ]
     rough = any(map(len, touched))
     moved = motion(coefficients, centres, t0, t1 - t0)
-    length = moved.when(np.maximum(moved.drifted, moved.diffused / 0.9) / shape.widths)
+    spread = FIRST_SPREAD[coefficients.dim - 1]
+    length = moved.when(np.maximum(moved.drifted, moved.diffused / spread) / shape.widths)
     length = min(length, duration(setting, centres)[0]) if rough else length
     drifted, diffused = (part.max(axis=0) for part in moved.after(length))
-    grown = drifted + 3.3 * diffused * (shape.scanned is not None)
+    grown = drifted + 3.5 * spread**0.5 * diffused * (shape.scanned is not None)
     needs = []
     for need, more, width, walls in zip(shape.needs, grown, diffused, touched, strict=True):
         density = need.density * (1 if width else _NO_NOISE)

@@ -19,6 +19,10 @@ from fplab.solver.targets import Targets
 _FORMULA_SCAN, _CALLABLE_SCAN = (2**17, 768), (2**16, 288)
 
 
+#: How far the first slab diffuses, in widths of the narrowest feature, in 1D and 2D.
+FIRST_SPREAD = (2.1, 1.0)
+
+
 @dataclass(frozen=True)
 class Shape:
     """A density, up to a factor."""
@@ -43,8 +47,7 @@ def of_mixture(start: Mixture, targets: Targets) -> Shape:
     slices = np.einsum("kii->ki", precisions) ** -0.5
     level = min(heights.max(), 2 / (start.weights / np.sqrt(heights)).sum() ** 2)
     sigmas = targets.sigmas(level / heights)[:, None]
-    # The first slab about doubles the variance of the narrowest.
-    reach = sigmas * np.hypot(widths, slices.min(axis=0))
+    reach = sigmas * np.hypot(widths, 1.05 * FIRST_SPREAD[start.dim - 1] * slices.min(axis=0))
     needs = [
         stretches(mean - far, mean + far, targets.per_sigma / narrow)
         for mean, far, narrow in zip(start.means.T, reach.T, slices.T, strict=True)

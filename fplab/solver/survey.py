@@ -110,7 +110,9 @@ class Survey:
         if excess > 1e-3 * before:
             self.breaks.append(Break(float(centre), False))
         elif first > 1:
-            spacing = step * (_ZOOM / 2 if excess < 1e-5 else 1.0)
+            # If it was only just too narrow for the last step, the excess then tells its width.
+            nearly = _ZOOM * before ** (-1 / ORDER) if before < 1e4 else 0
+            spacing = step * max(nearly, _ZOOM / 2 if excess < 1e-5 else 1.0)
             reach = 2 * REACH * spacing
             self.stretches.append((centre - reach, centre + reach, 1 / spacing))
 
