@@ -1,0 +1,47 @@
+"""The kernel and the sparse matrix are one operator, and it conserves mass."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fplab.solver import explicit, matrices
+from fplab.solver.axis import Axis
+from fplab.solver.mesh import Mesh
+from fplab.solver.operator import operator
+from fplab.solver.stencils import stencil
+
+ENDS = st.sampled_from(
+    [("open", "open")] * 4
+    + [
+        ("periodic", "periodic"),
+        ("reflecting", "reflecting"),
+        ("absorbing", "reflecting"),
+        ("open", "absorbing"),
+    ]
+)
+AXES = st.builds(Axis, st.just(-1.0), st.just(2.0), st.integers(16, 35), ENDS)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(AXES, min_size=1, max_size=2),
+    st.booleans(),
+    st.sampled_from([4, 16]),
+    st.integers(0, 99),
+)
+def test_the_kernel_applies_the_matrix(axes, affine, order, seed):
+    rng, mesh = np.random.default_rng(seed), Mesh(tuple(axes))
+    values = rng.random((3 * mesh.dim - 1, 1, *((1, 1) if affine else mesh.shape))) + np.zeros(
+        mesh.shape
+    )
+    for k in range(mesh.dim):
+        values[k] += sum(rng.normal() * x for x in mesh.coordinates)
+    op, q, h = operator(mesh, values, stencil(order)), rng.random(mesh.shape), 1e-11
+    split = matrices.split(op, mesh)
+    rate = split.spread(split.inner[0] @ q.ravel()).reshape(mesh.shape)
+    moved = explicit.advance(op, np.ones((1, 1)), h, np.array([0.0, 1.0]), np.array([1]), q)[1]
+    assert (moved - q) / h == pytest.approx(rate, abs=1e-3)
+    assert np.abs(rate).max() > 1
+    if all(end in ("reflecting", "periodic") for axis in axes for end in axis.ends):
+        assert abs(rate.sum()) < 1e-14 * np.abs(rate).sum()
