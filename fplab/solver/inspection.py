@@ -25,6 +25,8 @@ class Profile(NamedTuple):
     filled: Array
     #: Whether diffusion along the axis removes ripples.
     damped: bool
+    #: Whether the tails set the spacing, and not the bulk.
+    tails: bool
 
 
 def profiles(
@@ -36,7 +38,11 @@ def profiles(
     cores = mesh.sides[0].in_core, mesh.sides[1].in_core
     padded, weights = mesh.padded(mesh.levelled(frames)), roughness(targets.order)
     found = _profiles(padded, mesh.sizes, cores, scales, weights, shares, *limits)
-    return [Profile(found[k][0], found[k][1], damped[k]) for k in range(2 - mesh.dim, 2)]
+    loose = targets.bulk > 2e-4 * targets.tail
+    return [
+        Profile(found[k][0], found[k][1], damped[k], loose or not damped[k])
+        for k in range(2 - mesh.dim, 2)
+    ]
 
 
 @kernel

@@ -174,7 +174,7 @@ class Layout:
 
     def showings(self, mesh: Mesh, profiles: list[Profile]) -> list[Showing]:
         if self.fixed:  # there is nothing to adapt, and so nothing to find fault with
-            profiles = [Profile(0 * rough, 0 * filled, True) for rough, filled, _ in profiles]
+            profiles = [Profile(0 * rough, 0 * filled, *rest) for rough, filled, *rest in profiles]
         order = self.targets.order
         return [
             Showing(axis, profile, order, mesh.dim == 1 or mesh.stiff)

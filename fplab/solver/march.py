@@ -31,9 +31,8 @@ _EXTINCT = 1e-40
 _FOLDS = 5.0
 #: A slab is at most this many times as long as the last.
 _GROWTH = 5.0
+#: The most by which the lengths' own growth is believed to go on.
 _TREND = 1.4
-#: The same guess after the first slab, in 1D and 2D.
-_FIRST_TREND = (3.0, 1.4)
 #: A slab is kept if its last terms are within this factor of their target; its error is less.
 _HASTE = 12.0
 #: The series' last terms grow as the length to the power of their degree over this.
@@ -103,11 +102,7 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
             job.layout.targets = replace(job.targets, deeper=deeper)
         t, source = window.t1, end.on
         # While a density spreads, each slab can be a steady factor longer than the last.
-        trend = (
-            min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND)
-            if ideal
-            else _FIRST_TREND[mesh.dim - 1]
-        )
+        trend = min(max(trial.ideal / ideal, 0.8) ** 0.8, _TREND) if ideal else opening.trend
         length = (
             window.length * (3.0 if mesh.dim == 1 else 1.0)
             if rough

@@ -29,6 +29,8 @@ class Opening:
     shadow: Callable[[Mesh], Array] | None = None
     #: An error in L1 that both share.
     error: float = 0.0
+    #: How much longer than the first slab the second can probably be.
+    trend: float = 1.0
     #: The mesh that the density comes from, if this goes on from an earlier march.
     after: Mesh | None = None
 

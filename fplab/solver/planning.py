@@ -18,7 +18,7 @@ _SPARE_CELLS = 1.0
 #: Margins are wider by this factor where slabs are dearer than points: in 1D, and when factorising.
 _SPARE_IF_DEAR = 1.3
 #: The extra cells, as a share, for a density that does not get smoother.
-_STEADY = 0.06
+_STEADY = 0.05
 #: An end moves by at most this many times the axis' length at once.
 _MOST_GROWTH = 2.0
 #: The cells by which such a tail advanced in the two halves of the time.
@@ -74,10 +74,10 @@ class Showing:
 
     def __init__(self, axis: Axis, profile: Profile, order: int, dear: bool) -> None:
         self._spare = _SPARE_IF_DEAR if dear else 1.0
-        self.axis, self.order, (self.rough, self.filled, damped) = axis, order, profile
-        # Without damping it is the tails that bind, and they worsen faster than the order says.
+        self.axis, self.order, (self.rough, self.filled, damped, tails) = axis, order, profile
         self._most_trend = 1.4 if damped else 1.12  # without damping, ripples pass for sharpening
-        self._coarsening = order * (1.0 if damped else 1.3)
+        # On a coarser mesh the tails worsen faster than the order says.
+        self._coarsening = order * (1.3 if tails else 1.0)
         opened = axis.ends[0] == OPEN, axis.ends[1] == OPEN
         if len(axis.cores):
             self.rough[:, axis.in_core] = 0

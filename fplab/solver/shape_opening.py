@@ -35,7 +35,10 @@ def from_shape(setting: Setting, shape: Shape) -> Opening:
     rough = any(map(len, touched))
     moved = motion(coefficients, centres, t0, t1 - t0)
     spread = FIRST_SPREAD[coefficients.dim - 1]
-    length = moved.when(np.maximum(moved.drifted, moved.diffused / spread) / shape.widths)
+    change = np.maximum(moved.drifted, moved.diffused / spread) / shape.widths
+    length = moved.when(change)
+    # The second slab widens the density by the same factor as the first.
+    trend = np.clip(0.7 * (moved.when(change / np.sqrt(2 + spread**2)) / length - 1), 0.6, 4)
     length = min(length, duration(setting, centres)[0]) if rough else length
     drifted, diffused = (part.max(axis=0) for part in moved.after(length))
     grown = drifted + 3.5 * spread**0.5 * diffused * (shape.scanned is not None)
@@ -54,7 +57,7 @@ def from_shape(setting: Setting, shape: Shape) -> Opening:
         values = np.sum([shape.on_lines(list(image)) for image in product(*lines)], axis=0)
         return values / ((values * (mesh.volumes if rough else mesh.measure)).sum() or 1)
 
-    return Opening(t0, on, list(map(wrapped, needs, domain)), length, rough, rough)
+    return Opening(t0, on, list(map(wrapped, needs, domain)), length, rough, rough, trend=trend)
 
 
 def _absorbed_at(shape: Shape, axis: int, interval: Interval, targets: Targets) -> Array:

@@ -33,7 +33,7 @@ class Targets:
     @property
     def tail(self) -> float:
         """The local error relative to the density there. It sets the cost of most problems."""
-        return 4e-4 * self.care
+        return 4e-4 * self.care * min(max(self.tol / 1e-6, 1) ** 0.2, 3)
 
     @property
     def edge(self) -> float:
@@ -52,7 +52,7 @@ class Targets:
     @property
     def per_sigma(self) -> float:
         """The cells to a standard deviation that a Gaussian needs."""
-        return 3.5 * (1e-8 / self.bulk) ** (1 / 18) * 2.0 ** (ORDER / self.order - 1)
+        return max(3.5 * (1e-8 / self.bulk) ** (1 / 18), 2.7) * 2.0 ** (ORDER / self.order - 1)
 
     def wall_share(self, dim: int, absorbs: bool) -> float:
         """The width of the cluster at a wall or a kink, in cells. The error goes as its square.

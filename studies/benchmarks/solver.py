@@ -1,7 +1,7 @@
 """How much faster is fp.solve than a hand-tuned SciPy solver of the same accuracy?
 
-Both run warm and in turn. fplab's time includes reading the formulas, choosing its grids, checking
-its error and keeping every time.
+Both run warm, one after the other. fplab's time includes reading the formulas, choosing its grids,
+checking its error and keeping every time.
 """
 
 import sys
@@ -16,21 +16,21 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import by_hand
 import cases
 
-ROUNDS = 7
 FIGURE = Path(__file__).parents[2] / "figures" / "benchmark_solver.png"
 
 
-def timed(*calls, rounds):
-    """The median seconds of each call, and its last result."""
-    seconds, results = np.empty((rounds + 1, len(calls))), []
-    for row in seconds:
-        results = []
-        for k, call in enumerate(calls):
-            time.sleep(0.15)  # BLAS threads spin on after a call, and would slow the next
-            began = time.perf_counter()
-            results.append(call())
-            row[k] = time.perf_counter() - began
-    return np.median(seconds[1:], axis=0), results
+def timed(*calls):
+    """The median seconds of each call after a first, and its last result."""
+    medians, results = [], []
+    for call in calls:
+        time.sleep(0.3)  # BLAS threads spin on after a call, and would slow the next
+        seconds = []
+        while len(seconds) < 3 or (sum(seconds[1:]) < 1.5 and len(seconds) < 30):
+            began, result = time.perf_counter(), call()
+            seconds.append(time.perf_counter() - began)
+        medians.append(np.median(seconds[1:]))
+        results.append(result)
+    return medians, results
 
 
 def measure(name):
@@ -40,7 +40,6 @@ def measure(name):
         case.solve,
         lambda: case.solve(callables=True),
         lambda: case.solve(tol=1e-3),
-        rounds=ROUNDS if tuning.points**case.dim < 20_000 else 3,
     )
     errors = cases.errors(case, *rival), cases.errors(case, truth.log_density, truth.score)
     print(
