@@ -1,8 +1,8 @@
 """Problems whose density is known exactly, for the tests and the studies.
 
 No law here comes from fplab: affine SDEs keep a Gaussian mixture one, and Itô's formula carries
-those through a change of variables. `TUNED` were in view while the solver's constants were chosen,
-and `FRESH` were not.
+those through a change of variables. The solver's constants were tuned on `TUNED`; `FRESH` are only
+checked.
 """
 
 from collections.abc import Callable

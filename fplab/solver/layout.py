@@ -14,7 +14,7 @@ from fplab.solver.budget import MOST_POINTS, OverBudget
 from fplab.solver.features import Features
 from fplab.solver.inspection import Profile
 from fplab.solver.mesh import Mesh
-from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit, sheltered
+from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit, narrowest, sheltered
 from fplab.solver.planning import Showing
 from fplab.solver.targets import Targets
 
@@ -77,7 +77,7 @@ class Layout:
         pins = [
             Pin(
                 b.position,
-                need.cell(b.position) * self._share(b.jump),
+                max(need.cell(b.position) * self._share(b.jump), narrowest(b.position)),
                 JUMP if b.jump else KINK,
                 self.targets.strength,
             )
@@ -137,7 +137,7 @@ class Layout:
                 inward = 1 - 2 * side
                 known = (need.edges - position) * inward
                 gap = gap if gap > 0 else 1e-3 * known[known > 0].min()
-                gap = max(gap, 1e-12 * abs(position), 1e-140)
+                gap = max(gap, narrowest(position), 1e8 * narrowest(0))
                 box[side] = position + gap * inward
                 pins = [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)]
                 continue

@@ -65,6 +65,11 @@ def stretches(lower: Array, upper: Array, density: Array) -> Need:
     return Need(float(edges[0]), float(edges[-1]), edges, wanted)
 
 
+def narrowest(position: float) -> float:
+    """The least width of a pin: float64 has to place its cells, and to hold their inverse cubed."""
+    return max(1e-12 * abs(position), 1e-100)
+
+
 class Pin(NamedTuple):
     """A cluster that has to sit at a wall or a break, with the kind and the swell of its core."""
 

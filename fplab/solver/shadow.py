@@ -19,7 +19,9 @@ from fplab.solver.mesh import Mesh
 #: The shadow's share of the points on each axis. At order 16 its error is then 10 to 30 times
 #: the solution's; a coarser shadow is cheaper, and would object more often.
 COARSER = 0.83
-_WIDER = 1.5
+#: The factor on its pins' widths. With the fewer points, that more than doubles an error of first
+#: order in the width, so that the gap still exceeds it.
+_WIDER = 1.9
 #: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
 _AGREED = 0.17
 #: The shares of a slab at which the two are compared. The middle ones are nodes of neither.

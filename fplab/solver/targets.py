@@ -58,7 +58,7 @@ class Targets:
         """The width of the cluster at a wall or a kink, in cells. The error goes as its square.
         In 1D a narrower one costs little, and keeps the score right up to the wall."""
         return min(
-            (30 if absorbs else 10 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3
+            (22 if absorbs else 7.5 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3
         )
 
     @property
@@ -74,4 +74,4 @@ class Targets:
     @property
     def jump_share(self) -> float:
         """The same at a jump, where the error goes as the width itself."""
-        return max(0.5 * self.tol * self.care**0.7, 1e-11)
+        return max(0.4 * self.tol * self.care**0.7, 1e-11)

@@ -9,7 +9,7 @@ from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import ABSORBING, REFLECTING
 from fplab.solver.axis import KINK, PLAIN, SINGULAR
-from fplab.solver.needs import Pin
+from fplab.solver.needs import Pin, narrowest
 from fplab.solver.targets import Targets
 
 #: A density that vanishes like this power of the distance never reaches the wall.
@@ -17,7 +17,7 @@ _STEEP = 12.0
 #: In 2D, where each cell counts, a singular wall's long cluster is thinned by this factor.
 _SPARSER = 0.62
 #: At a reflecting wall with correlated noise, the factors on its cluster's width and strength.
-_OBLIQUE = 0.07, 1.45
+_OBLIQUE = 0.05, 1.45
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Wall:
         share = min((0.15 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
         if dim == 1 and self.kind == REFLECTING:  # the core should lie below the trusted densities
             share = min(share, max(0.01 * targets.depth ** (1 / max(self.power - 1, 0.5)), 1e-10))
-        width = max(cell * share, 1e-12 * abs(self.position), 1e-140)
+        width = max(cell * share, narrowest(self.position))
         return Pin(
             self.position,
             width,

@@ -170,7 +170,7 @@ def test_walls_in_any_mix(kinds):
         )
 
 
-@pytest.mark.parametrize(("rho", "k"), [(0.8, (0, 0)), (-0.5, (1, -0.5))])
+@pytest.mark.parametrize(("rho", "k"), [(0.8, (0, 0)), (-0.5, (1, -0.5)), (-0.3, (-2, 0.7))])
 def test_reflection_with_correlated_noise(rho, k):
     """With b = a k, the density exp(2 k·x) has no current at all."""
     drift = np.array([[1, rho], [rho, 1]]) @ k
