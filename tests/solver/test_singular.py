@@ -210,3 +210,10 @@ def test_heavy_tails_in_the_plane():
         return 2 / np.pi / (1 + x[:, None] ** 2 + y**2) ** 3
 
     assert_within_tol(truth, [0], exact, *[rule(np.sinh(np.linspace(-8, 8, 80)))] * 2)
+
+
+def test_the_score_is_right_on_either_side_of_a_jump():
+    near = np.geomspace(1e-10, 1e-2, 17)
+    truth = fp.stationary(fp.SDE("-x", "3 if x < 0.386 else 1"))
+    assert truth.score(0.386 + near) == pytest.approx(-2 * (0.386 + near), rel=1e-3)
+    assert truth.score(0.386 - near) == pytest.approx(-2 * (0.386 - near) / 9, rel=1e-3)
