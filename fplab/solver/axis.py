@@ -7,7 +7,7 @@ Each term of the sum is a cluster of points. Node j is at ξ = j, and the ends a
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import asinh, hypot, ulp
+from math import asinh, copysign, hypot, ulp
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ NO_CLUSTERS, NO_CORES = np.empty((0, 3)), np.empty((0, 6))
 #: The innermost cells of a cluster at a wall or a break form its core, in which the stencils reach
 #: across it. There the density is PLAIN; or has a KINK, and its gradient is continued from
 #: outside; or may JUMP, and is itself continued; or is SINGULAR, and not trusted.
-PLAIN, KINK, JUMP, SINGULAR = range(4)
+#: A BLUNT core is a kink's that is too wide to be mended, and is not trusted next to it.
+PLAIN, KINK, JUMP, SINGULAR, BLUNT = range(5)
 
 
 @inlined
@@ -43,7 +44,9 @@ def _indices(packed: Array, x: Array) -> Array:
         out[0, i], out[1, i] = to_index(packed, x[i])
         for k in range(CLUSTERS, len(packed), 3):
             radius = hypot(x[i] - packed[k], packed[k + 1])
-            out[2, i] -= packed[k + 2] * ((x[i] - packed[k]) / radius) / radius**2
+            # Without copysign, the compiler would merge the divisions into one by radius³.
+            side = copysign(abs(x[i] - packed[k]) / radius, x[i] - packed[k])
+            out[2, i] -= packed[k + 2] * side / radius**2
     return out
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, inlined, kernel, lane, load, store, total, zeros
-from fplab.solver.axis import JUMP, KINK, LOWER, PLAIN, SINGULAR, UPPER, to_index
+from fplab.solver.axis import BLUNT, JUMP, KINK, LOWER, PLAIN, SINGULAR, UPPER, to_index
 from fplab.solver.mesh import Mesh
 from fplab.solver.series import series_at
 from fplab.solver.stencils import ORDER, REACH, lagrange
 
 #: How far around each kind of core the values are mended, in its half-widths. At a jump the cells
 #: are so fine that slight errors spoil the gradient well beyond the core.
-_MENDED = {KINK: 0.6, JUMP: 50.0, SINGULAR: 1.0}
+_MENDED = {KINK: 0.6, JUMP: 50.0, SINGULAR: 1.0, BLUNT: 0.12}
 
 
 @inlined
@@ -87,7 +87,7 @@ def evaluate(mesh: Mesh, fields: Array, x: Array, shares: Array | None = None) -
             offset = x[:, axes - 1] - centre
             rows = np.flatnonzero(np.abs(offset) < (reach := half * _MENDED[kind]))
             rows = rows[(axis.lower <= x[rows, axes - 1]) & (x[rows, axes - 1] <= axis.upper)]
-            if kind == SINGULAR:
+            if kind in (SINGULAR, BLUNT):
                 found[rows, 1:] = np.nan
             elif len(rows):
                 step = reach * np.where((offset[rows] < 0) | (centre == axis.upper), -1, 1)

@@ -14,7 +14,7 @@ from fplab.solver.budget import MOST_POINTS, OverBudget
 from fplab.solver.features import Features
 from fplab.solver.inspection import Profile
 from fplab.solver.mesh import Mesh
-from fplab.solver.needs import WORTH_CLUSTERING, Need, Pin, fit, narrowest, sheltered
+from fplab.solver.needs import FEWEST_CELLS, WORTH_CLUSTERING, Need, Pin, fit, narrowest, sheltered
 from fplab.solver.planning import Showing
 from fplab.solver.targets import Targets
 
@@ -130,7 +130,7 @@ class Layout:
             gap = (box[side] - position) * (1 - 2 * side)
             if interval.periodic or gap > 0.1 * (need.upper - need.lower):
                 continue
-            cell = need.cell(position)
+            cell = min(need.cell(position), (interval.upper - interval.lower) / FEWEST_CELLS)
             reach = min(30 * cell, interval.upper - interval.lower)
             wall = walls.examine(self.coefficients, k, side, self._across(needs, 1 - k), t, reach)
             if wall.remote:  # the end stays open, and nears the wall geometrically
@@ -152,13 +152,8 @@ class Layout:
                 pins = [*pins, pin]
         if box != [need.lower, need.upper]:
             need = replace(need, lower=box[0], upper=box[1])
-        gain = (
-            np.inf
-            if spare
-            else _GAIN_IF_STIFF
-            if self._stiff or self.factorised
-            else WORTH_CLUSTERING
-        )
+        dear = self._stiff or self.factorised
+        gain = np.inf if spare else _GAIN_IF_STIFF if dear else WORTH_CLUSTERING
         axis = fit(need, (ends[0], ends[1]), pins, gain)
         if spare and (pins or axis.n > _EQUAL_ON_RING[len(needs) - 1]):  # clusters spoil a mirror
             return fit(need, (ends[0], ends[1]), pins + spare)

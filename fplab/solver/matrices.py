@@ -76,12 +76,18 @@ def split(op: Operator, mesh: Mesh) -> Split:
     if mesh.dim == 1:
         (axis,) = mesh.axes
         inner, outer = fluxes(op, axis), _difference(axis)
-        # On a ring, and next to a singular wall that absorbs, a steady flux would swamp the masses.
-        singular = axis.cores[axis.cores[:, 2] == SINGULAR, 0]
-        if PERIODIC in axis.ends or any(
-            end == ABSORBING and x in singular
-            for end, x in zip(axis.ends, (axis.lower, axis.upper), strict=True)
-        ):
+        # On a ring, and in the fine cells at a wall that absorbs, a steady flux would swamp the
+        # masses in rounding. It is the other clusters that need the flux as the unknown.
+        absorbing = np.isin(
+            axis.cores[:, 0],
+            [
+                x
+                for x, end in zip((axis.lower, axis.upper), axis.ends, strict=True)
+                if end == ABSORBING
+            ],
+        )
+        swamped = absorbing.any() and (absorbing.all() or SINGULAR in axis.cores[absorbing, 2])
+        if PERIODIC in axis.ends or swamped:
             return Split([outer @ part for part in inner], None)
         return Split(inner, outer)
     first, second = face_weights(op.first), face_weights(op.second[1:])

@@ -66,8 +66,8 @@ def stretches(lower: Array, upper: Array, density: Array) -> Need:
 
 
 def narrowest(position: float) -> float:
-    """The least width of a pin: float64 has to place its cells, and to hold their inverse cubed."""
-    return max(1e-12 * abs(position), 1e-100)
+    """The least width of a pin: float64 must place its cells, and hold their inverse squared."""
+    return max(1e-12 * abs(position), 1e-145)
 
 
 class Pin(NamedTuple):

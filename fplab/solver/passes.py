@@ -119,7 +119,7 @@ def _gather(job: Job, begun: Opening, found: Iterator[Pair], t_min: float) -> tu
             raise _Missed(
                 f"The L1 error reaches {error:.2g} by t = {pair.slab.t1:.6g} on the finest "
                 f"grid that the limits allow, and tol = {targets.tol:g}. The problem is too "
-                f"rough for that; try tol={min(10 ** np.ceil(np.log10(3 * error)), 0.1):g}."
+                f"rough for that; try tol={min(10 ** np.ceil(np.log10(3 * error)), 0.1):g} or more."
             )
         if (stored := stored + pair.slab.terms.nbytes + pair.shadow.terms.nbytes) > MOST_BYTES:
             raise OverBudget(

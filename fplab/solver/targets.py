@@ -9,6 +9,8 @@ from fplab.solver.stencils import ORDER
 
 #: The density is trusted down to this multiple of tol, relative to its peak.
 DEPTH = 1e-4
+#: Up to this width of a kink's cluster, in cells, the score can be mended right up to the kink.
+NARROW = 0.01
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,11 @@ class Targets:
         """The cells to a standard deviation that a Gaussian needs."""
         return max(3.5 * (1e-8 / self.bulk) ** (1 / 18), 2.7) * 2.0 ** (ORDER / self.order - 1)
 
-    def wall_share(self, dim: int, absorbs: bool) -> float:
+    def wall_share(self, dim: int, absorbs: bool, most: float = NARROW) -> float:
         """The width of the cluster at a wall or a kink, in cells. The error goes as its square.
         In 1D a narrower one costs little, and keeps the score right up to the wall."""
-        return min(
-            (22 if absorbs else 7.5 if dim == 2 else 0.1) * (self.tol * self.care) ** 0.5, 0.3
-        )
+        factor = 22 if absorbs else 7.5 if dim == 2 else 0.1
+        return min(factor * (self.tol * self.care) ** 0.5, max(most, 0.1 * absorbs))
 
     @property
     def overshoot(self) -> float:
@@ -74,4 +75,4 @@ class Targets:
     @property
     def jump_share(self) -> float:
         """The same at a jump, where the error goes as the width itself."""
-        return max(0.4 * self.tol * self.care**0.7, 1e-11)
+        return min(max(0.4 * self.tol * self.care**0.7, 1e-11), 1e-5)

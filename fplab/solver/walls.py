@@ -8,12 +8,14 @@ from fplab.base.arguments import Array
 from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.model.domain import ABSORBING, REFLECTING
-from fplab.solver.axis import KINK, PLAIN, SINGULAR
+from fplab.solver.axis import BLUNT, KINK, PLAIN, SINGULAR
 from fplab.solver.needs import Pin, narrowest
-from fplab.solver.targets import Targets
+from fplab.solver.targets import NARROW, Targets
 
 #: A density that vanishes like this power of the distance never reaches the wall.
 _STEEP = 12.0
+#: The widest cluster, in cells, at a wall whose stiffness explicit steps have to bear.
+_BLUNT = 0.18
 #: In 2D, where each cell counts, a singular wall's long cluster is thinned by this factor.
 _SPARSER = 0.62
 #: At a reflecting wall with correlated noise, the factors on its cluster's width and strength.
@@ -31,6 +33,8 @@ class Wall:
     oblique: bool = False
     #: The distance over which the drift across the wall overcomes the noise.
     layer: float = np.inf
+    #: It is 2D and time may enter, so that slabs may have to be stepped explicitly.
+    restless: bool = False
     #: At a singular wall, the error of stopping a distance d short of it goes as d^power.
     power: float | None = None
     #: The density grows towards the wall as the distance to minus this power.
@@ -46,18 +50,12 @@ class Wall:
             raise Unresolved(self.trouble)
         if self.power is None:
             absorbs = self.kind == ABSORBING
-            width, oblique = (
-                min(cell, self.layer) * targets.wall_share(dim, absorbs),
-                self.oblique and not absorbs,
-            )
+            share = targets.wall_share(dim, absorbs, _BLUNT if self.restless else NARROW)
             # A mixed term in the flux makes the error first order, and carries it out of the core.
-            narrower, stronger = _OBLIQUE if oblique else (1, 1)
-            return Pin(
-                self.position,
-                narrower * width,
-                PLAIN if absorbs else KINK,
-                stronger * targets.strength,
-            )
+            narrower, stronger = _OBLIQUE if self.oblique and not absorbs else (1, 1)
+            kind = PLAIN if absorbs else KINK if narrower * share <= NARROW else BLUNT
+            width = min(cell, self.layer) * share * narrower
+            return Pin(self.position, width, kind, stronger * targets.strength)
         share = min((0.15 * targets.tol * targets.care) ** (1 / self.power), 1e-2)
         if dim == 1 and self.kind == REFLECTING:  # the core should lie below the trusted densities
             share = min(share, max(0.01 * targets.depth ** (1 / max(self.power - 1, 0.5)), 1e-10))
@@ -102,12 +100,13 @@ def examine(
         and (np.abs(b[0]) <= 1.2 * np.abs(b[1]) + 1e-9 * np.abs(b[2])).all()
     ):
         layer = 0.5 / max(np.max(np.abs(b[0]) / np.maximum(a[0], 1e-6 * a.max())), 1e-300)
+        restless = dim == 2 and coefficients.may_use_time
         odd = [axis, 4][:dim]
         even = [k for k in range(len(values)) if k not in odd]
         mirrors = (np.abs(values[odd, 0]) <= 1e-4 * np.abs(values[odd, 2])).all()
         slopes = np.abs(values[even, 2] - values[even, 0]).max(axis=1)
         mirrors &= (slopes <= 1e-6 * np.abs(values[even, 0]).max(axis=1)).all()
-        return Wall(position, kind, bool(mirrors), bool(values[4:, 0].any()), layer)
+        return Wall(position, kind, bool(mirrors), bool(values[4:, 0].any()), layer, restless)
     # With a ~ d^α, mass gathers as d^(pull + 1 − α), and the wall is hit as d^(1 − pull).
     gathering, hitting = float((pull + 1 - alpha).min()), float((1 - pull).max())
     if gathering > _STEEP or (alpha.min() > 1.99 and gathering < 0.05):

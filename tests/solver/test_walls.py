@@ -202,3 +202,26 @@ def test_walls_under_a_force_that_changes_in_time(dim):
 
     truth = fp.solve(sde, start, 2, tol=(1e-6, 1e-3)[dim - 1])
     assert_within_tol(truth, (0.3, 2), exact, *[line(0, 1, panels=30)] * dim)
+
+
+def test_absorbing_walls_at_a_tight_tolerance():
+    sde = fp.SDE(-0.355, 1.52, domain=fp.Interval(0, 1, "absorbing"))
+    truth = fp.solve(sde, fp.Point(0.531), 2, tol=1e-9)
+    assert_within_tol(
+        truth, (0.02, 2), lambda x, t: absorbed(x, t, 0.531, -0.355, 1.52, 1), line(0, 1)
+    )
+
+
+@pytest.mark.parametrize("callables", [False, True])
+def test_the_score_at_a_wall_is_right_or_untrusted_at_a_loose_tolerance(callables):
+    drift = (lambda x, t: 0 * x + np.array([-3, 0])) if callables else [-3, 0]
+    sde = fp.SDE(drift, 1, domain=[fp.Interval(0, 1), None])
+    truth = fp.solve(sde, fp.Point([0.2, 0]), 0.3, t_min=0.01, tol=1e-2)
+    x = np.geomspace(1e-7, 0.3, 60)
+    for t in (0.012, 0.3):
+        exact = (
+            np.subtract(*(np.log(reflected(x + h, t, 0.2, -3, 1, 1)) for h in (1e-8, -1e-8))) / 2e-8
+        )
+        found = truth.score(np.column_stack([x, 0 * x]), t)[:, 0]
+        assert np.isfinite(found[x > 0.03]).all()
+        assert np.nanmax(np.abs(found - exact) / (np.abs(exact) + 6)) < 2e-2
