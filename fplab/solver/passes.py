@@ -74,9 +74,14 @@ def record(
 def _mended(job: Job, begun: Opening) -> Iterator[Pair]:
     """The pairs of a pass. Where the shadow first objects, it goes back one slab and on with
     more care, which costs far less than a new pass."""
-    last = None
+    # In 1D more care costs little, so it is taken well before the promised depth is in doubt.
+    last, tol, depth = (
+        None,
+        job.targets.tol,
+        job.targets.depth * (0.4, 1.0)[job.coefficients.dim - 1],
+    )
     for pair in pairs(job, begun):
-        gap, depth, tol = pair.gap, job.targets.depth, job.targets.tol
+        gap = pair.gap
         strained = gap and (gap.l1.max() > 0.9 * tol or (gap.disputed > depth * gap.level).any())
         if strained and last and not job.layout.fixed:
             job.layout.targets = targets = replace(job.targets, care=job.targets.care * _MENDING)

@@ -24,6 +24,8 @@ COARSER = 0.83
 _WIDER = 1.9
 #: Where the shadow is off by less than this share of the density, the solution is good to 1 %.
 _AGREED = 0.17
+#: The same for the score, in which differences between cells below _RIPPLE are no evidence.
+_SCORES, _RIPPLE = 0.2, 1e-4
 #: The shares of a slab at which the two are compared. The middle ones are nodes of neither.
 SHARES = np.array([0.0, 0.21, 0.6, 1.0])
 
@@ -64,6 +66,10 @@ def gap(slab: Slab, shadow: Slab) -> Gap:
     ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
     theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
     l1, disputed = _compare(mesh.levelled(ours), mesh.levelled(theirs), mesh.sizes, mesh.in_core)
+    # In a pin's tiny cells every difference is steep, and the score is mended there in any case.
+    if not any(len(axis.cores) for axis in mesh.axes):
+        down, across = (side.metric[0] for side in mesh.sides)
+        _compare_scores(ours, theirs, down, across, disputed)
     for axis, x in zip(mesh.axes, mesh.coordinates, strict=True):
         # At a singular wall a wider pin adds only this much to an error that goes as a low power.
         for place, half, _, _, swell, _ in axis.cores[axis.cores[:, 4] > 0]:
@@ -85,3 +91,40 @@ def _compare(ours: Array, theirs: Array, volumes: Array, in_core: Array) -> tupl
                 if miss > _AGREED * p and not in_core[i, j]:
                     disputed[k] = max(disputed[k], abs(p))
     return l1, disputed
+
+
+@kernel
+def _compare_scores(
+    ours: Array, theirs: Array, down: Array, across: Array, disputed: Array
+) -> None:
+    """Raise `disputed` to where the scores differ, relative to the score plus its typical size.
+
+    On cells much finer than the density needs there, a slight ripple is a large error of the score.
+    """
+    count, rows, columns = ours.shape
+    for k in range(count):
+        p, other, typical = ours[k], theirs[k], 0.0
+        for comparing in range(2):
+            squares = mass = 0.0
+            for i in range(rows):
+                below = min(i + 1, rows - 1)
+                for j in range(columns - 1):
+                    here, right, under = p[i, j], p[i, j + 1], p[below, j]
+                    least = min(here, right, under)
+                    if least <= disputed[k]:
+                        continue
+                    s = (2 * (right - here) / (right + here) * across[j]) ** 2
+                    s += (2 * (under - here) / (under + here) * down[i]) ** 2
+                    if not comparing:
+                        weight = here / (down[i] * across[j])
+                        squares, mass = squares + weight * s, mass + weight
+                        continue
+                    ratio = other[i, j] / here
+                    dy, dx = other[i, j + 1] / right - ratio, other[below, j] / under - ratio
+                    miss = (dy * across[j]) ** 2 + (dx * down[i]) ** 2
+                    if (
+                        abs(dx) + abs(dy) > _RIPPLE
+                        and miss > (_SCORES * (np.sqrt(s) + typical)) ** 2
+                    ):
+                        disputed[k] = least
+            typical = np.sqrt(squares / (mass + 1e-300))

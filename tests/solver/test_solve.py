@@ -268,3 +268,10 @@ def test_what_cannot_be_solved_is_refused(sde, start, words):
 def test_bad_input_is_named(options, words):
     with pytest.raises(fp.InputError, match=words):
         fp.solve(**{"sde": fp.SDE("-x", 1), "start": fp.Gaussian(0, std=1), "t": 1} | options)
+
+
+def test_ripples_that_a_narrow_mode_sheds_do_not_pass_for_the_score():
+    start = cases.normals([1, 1.86e-5], [2.06, 10.9], [1.71, 0.257])
+    case = cases.affine(["-2.439*exp(-0.159*t)*x - 0.518"], [["0.044"]], start, (0.05, 0.1428))
+    truth = case.solve()
+    assert cases.errors(case, truth.log_density, truth.score, n=40_000)["tail"] < 2e-2
