@@ -27,6 +27,8 @@ _MOST_PINS = (200, 4)
 _EQUAL_ON_RING = (3000, 300)
 #: Where every point costs dearly, in a factorisation, clusters need save only this factor.
 _GAIN_IF_STIFF = 1.2
+#: A singular wall this near, as a share of the extent, is met however fine the cells are there.
+_NEAR = 1e-6
 
 
 class Layout:
@@ -141,7 +143,7 @@ class Layout:
                 box[side] = position + gap * inward
                 pins = [*pins, Pin(position, 1e-8 * gap, PLAIN, self.targets.strength)]
                 continue
-            if gap > (0 if wall.power is None else cell):
+            if gap > (0 if wall.power is None else max(cell, _NEAR * (need.upper - need.lower))):
                 continue
             box[side], ends[side] = position, wall.kind
             pin = wall.pin(cell, self.targets, len(needs))

@@ -36,11 +36,12 @@ def test_square_root_process_on_either_side_of_feller(rate, level, vol, x0):
     )
 
 
-@pytest.mark.parametrize("dimension", [0.7, 1.5, 2, 3, 8])
-def test_bessel_drift(dimension):
-    truth = fp.solve(fp.SDE(f"{dimension - 1}/(2*x)", 1, domain=HALF_LINE), fp.Point(0.6), 3)
+@pytest.mark.parametrize("x0", [0.6, 1])
+@pytest.mark.parametrize("dimension", [0.7, 1.5, 1.9, 2, 2.1, 3, 8])
+def test_bessel_drift(dimension, x0):
+    truth = fp.solve(fp.SDE(f"{dimension - 1}/(2*x)", 1, domain=HALF_LINE), fp.Point(x0), 3)
     assert_within_tol(
-        truth, (0.003, 0.3, 3), lambda x, t: bessel(x, t, 0.6, dimension), line(0, 20, [0], 2000)
+        truth, (0.003, 0.3, 3), lambda x, t: bessel(x, t, x0, dimension), line(0, 20, [0], 2000)
     )
 
 
