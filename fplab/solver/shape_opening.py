@@ -1,5 +1,6 @@
 """A start with a density: sampled at the nodes if smooth, and spread onto them if it jumps."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -23,6 +24,11 @@ _NO_NOISE = 1.17
 
 
 def from_shape(setting: Setting, shape: Shape) -> Opening:
+    # What is cut from the tails counts twice: it is missing there, and the rest is scaled up.
+    return replace(_of_shape(setting, shape), error=2 * shape.omitted)
+
+
+def _of_shape(setting: Setting, shape: Shape) -> Opening:
     coefficients, (t0, t1) = setting.coefficients, setting.span
     domain = coefficients.domain
     centres = indoors(shape.centres, domain, shape.widths)

@@ -38,6 +38,8 @@ class Shape:
     breaks: list[list[float]] | None
     #: For each axis, points so close together that no feature lies between two of them.
     scanned: list[Array] | None = None
+    #: The share of the mass that lies beyond the needs.
+    omitted: float = 0.0
 
 
 def of_mixture(start: Mixture, targets: Targets) -> Shape:
@@ -101,7 +103,7 @@ def of_density(start: Density, targets: Targets) -> Shape:
     floor = np.minimum(targets.depth * level, 0.1 * targets.tol * mass / volumes)
     filled = values > targets.edge * floor
     cap = targets.bulk * level
-    needs, breaks, noisy = [], [], False
+    needs, breaks, noisy, omitted = [], [], False, 0.0
     for axis in range(start.dim):
         down = axis < start.dim - 1
 
@@ -122,6 +124,8 @@ def of_density(start: Density, targets: Targets) -> Shape:
             noisy = True
         held = np.flatnonzero(filled.any(axis=int(down)))
         first, last = max(held[0] - 1, 0), min(held[-1] + 2, points)
+        masses = (values * volumes).sum(axis=int(down))
+        omitted += float((masses[:first].sum() + masses[last:].sum()) / mass)
         parts = np.linspace(first, last, 33).astype(int)
         edges = np.unique(faces[axis][parts])
         least = list(zip(edges[:-1], edges[1:], 1 / np.diff(edges), strict=True))
@@ -147,4 +151,5 @@ def of_density(start: Density, targets: Targets) -> Shape:
         widths,
         None if noisy else breaks,
         scanned,
+        omitted,
     )
