@@ -66,7 +66,8 @@ def pairs(job: Job, opening: Opening) -> Iterator[Pair]:
     if job.coefficients.dim == 1 or threads.cores() == 1:
         yield from (follower.follow(*work) for work in prepared)
         return
-    with ThreadPoolExecutor(1) as second:
+    second = ThreadPoolExecutor(1)
+    try:
         pending: deque[Future[Pair]] = deque()
         for work in prepared:
             pending.append(second.submit(follower.follow, *work))
@@ -74,6 +75,9 @@ def pairs(job: Job, opening: Opening) -> Iterator[Pair]:
             while len(pending) > (1 if work[1].stiff else 2):
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+    finally:
+        # An abandoned march may be collected on that very thread, which cannot wait for itself.
+        second.shutdown(wait=False, cancel_futures=True)
 
 
 def resumed(job: Job, slab: Slab, other: Slab) -> Opening:
