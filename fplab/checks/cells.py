@@ -12,7 +12,8 @@ import numpy as np
 
 from fplab.base import threads
 from fplab.base.arguments import Array
-from fplab.model.domain import PERIODIC
+from fplab.model import confinement
+from fplab.model.domain import Interval
 from fplab.solver.history import Frame
 from fplab.solver.solution import Solution
 
@@ -32,6 +33,7 @@ class Cells:
     """The first and last cell of each axis have no width, and take what is beyond the grid."""
 
     frame: Frame
+    domain: tuple[Interval, ...]
     edges: list[Array]
     #: Conditioned on survival, like `density`.
     mass: Array
@@ -73,11 +75,11 @@ def cells_at(truth: Solution, t: float) -> Cells:
     """They are kept, because one sampler after another is compared at the same time."""
     latest = _LATEST.get(truth)
     if not latest or latest[0] != t:
-        _LATEST[truth] = latest = t, _cells(truth.frame(t))
+        _LATEST[truth] = latest = t, _cells(truth.frame(t), truth.domain)
     return latest[1]
 
 
-def _cells(frame: Frame) -> Cells:
+def _cells(frame: Frame, domain: tuple[Interval, ...]) -> Cells:
     axes = frame.mesh.axes
     edges = [axis.divided(max(_CELLS[len(axes) - 1], 2 * axis.n)) for axis in axes]
     widths = [np.diff(line) for line in edges]
@@ -92,6 +94,7 @@ def _cells(frame: Frame) -> Cells:
     total = mass.sum()
     return Cells(
         frame,
+        domain,
         [np.pad(line, 1, "edge") for line in edges],
         np.maximum(np.pad(mass / total, 1), _EMPTY),
         np.pad(density / total, 1),
@@ -125,13 +128,10 @@ def _tally(cells: Cells, x: Array) -> Tally:
         infinite = int(np.isinf(x).any(axis=1).sum())
         finite = np.isfinite(x).all(axis=1)
         nan, x = int((~finite).sum()) - infinite, x[finite]
+    x = confinement.wrapped(x, cells.domain)
     flat, beyond = np.zeros(len(x), np.intp), np.empty((cells.dim, len(x)))
     for k, (axis, size) in enumerate(zip(cells.frame.mesh.axes, cells.mass.shape, strict=True)):
         line = x[:, k]
-        if axis.ends[0] == PERIODIC:
-            line = np.minimum(
-                axis.lower + (line - axis.lower) % (axis.upper - axis.lower), axis.upper
-            )
         inside = line.clip(axis.lower, axis.upper)
         cell = ((axis.index(inside) + 0.5) * ((size - 2) / axis.n)).astype(np.intp)
         beyond[k] = line - inside

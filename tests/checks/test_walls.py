@@ -85,3 +85,16 @@ def test_a_reverse_run_far_from_the_wall_is_compared():
     truth = fp.solve(sde, fp.Point(5), 1)
     x = fp.sample(truth, fp.EulerMaruyama(50), 2000, cutoff=0.5, seed=0)
     assert 0 < x.attrs["absorbed"] < 1e-5 and fp.compare(x, truth).p_value > 1e-3
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_periodic_axis_wraps_while_the_density_is_far_from_its_ends(dim):
+    domain = [fp.Interval(0, 6, "periodic"), fp.Interval(0, np.inf, "absorbing")][:dim]
+    sde = fp.SDE([0] * dim, 0.08, domain=domain)
+    truth, rng = fp.solve(sde, fp.Gaussian([3] * dim, std=0.06), 1), np.random.default_rng(6)
+    x = rng.normal(3, 0.1, (10_000, dim))
+    x[:, 0] += 6 * rng.integers(-2, 3, len(x))
+    assert fp.compare(x, truth, 1).p_value > 1e-3
+    assert fp.compare(x + 0.02, truth, 1).p_value < 1e-10
+    x[0, 0] = np.inf
+    assert fp.compare(x, truth, 1).not_finite == 1
