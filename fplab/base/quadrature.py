@@ -5,6 +5,7 @@ with the logarithm of the accuracy.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -109,3 +110,8 @@ def rule(f: Callable[[Array], Array], edges: Sequence[Array], rtol: float) -> Ru
     line = line[used]
     points = np.column_stack([x[line], y[used]])
     return Rule(points, terms[used] * weight[line], float(error[0] + errors @ weight))
+
+
+def volumes(edges: Sequence[Array]) -> Array:
+    """Of the cells between the edges along each axis."""
+    return np.asarray(reduce(np.multiply.outer, map(np.diff, edges)))

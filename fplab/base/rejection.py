@@ -1,11 +1,10 @@
 """Exact draws from a density that can be evaluated, by rejection under a stepped envelope."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 import numpy as np
 
-from fplab.base import threads
+from fplab.base import quadrature, threads
 from fplab.base.arguments import Array
 
 #: How far the envelope stands above a cell's corners; a resolved peak rises 1 % between them.
@@ -28,15 +27,12 @@ def envelope_of(corners: Array) -> Array:
     return envelope
 
 
-def masses(edges: Sequence[Array], envelope: Array) -> Array:
-    return envelope * reduce(np.multiply.outer, map(np.diff, edges))
-
-
 def under(
     density: Callable[[Array], Array], edges: Sequence[Array], envelope: Array, n: int, seed: int
 ) -> Array:
     """n points from `density`, which nowhere exceeds the envelope of its cell."""
-    widths, ladder = [np.diff(axis) for axis in edges], np.cumsum(masses(edges, envelope))
+    widths = [np.diff(axis) for axis in edges]
+    ladder = np.cumsum(envelope * quadrature.volumes(edges))
     out = np.empty((n, len(edges)))
 
     def fill(block: slice) -> None:

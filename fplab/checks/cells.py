@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fplab.base import threads
+from fplab.base import quadrature, threads
 from fplab.base.arguments import Array
 from fplab.model import confinement
 from fplab.model.domain import Interval
@@ -90,7 +90,7 @@ def _cells(frame: Frame, domain: tuple[Interval, ...]) -> Cells:
     density = np.maximum(frame.on_lines(nodes), 0).reshape([len(line) for line in nodes])
     for _ in axes:
         density = ((density[::2] + density[1::2]) / 2).T
-    mass = density * reduce(np.multiply.outer, widths)
+    mass = density * quadrature.volumes(edges)
     total = mass.sum()
     return Cells(
         frame,

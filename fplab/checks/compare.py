@@ -2,19 +2,18 @@
 
 import reprlib
 import warnings
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fplab.base import arguments
+from fplab.base import arguments, quadrature
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.checks import binomial, distances, significance
 from fplab.checks.bins import Bins, bins_for
 from fplab.checks.cells import Cells, Tally, cells_at, tally
-from fplab.model.domain import ABSORBING, Interval
+from fplab.model.domain import Interval
 from fplab.particles import survival
 from fplab.solver.export import provenance
 from fplab.solver.solution import Solution
@@ -101,10 +100,9 @@ def _kept(samples: xr.DataArray, t: Any) -> xr.DataArray:
 
 
 def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None) -> xr.Dataset:
-    absorbing = any(ABSORBING in interval.ends for interval in truth.domain)
     if survivors is None:
         survivors = not seen.nan
-    absorbed = seen.nan if absorbing and not survivors else 0
+    absorbed = seen.nan if truth.exit_walls and not survivors else 0
     placed = int(seen.counts.sum())
     total = placed + seen.nan + seen.infinite
     n, rng = total - absorbed, significance.jitter(np.append(seen.counts, absorbed))
@@ -117,7 +115,7 @@ def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None
     if n:
         figures |= distances.over_bins(counts, masses, n) | distances.along_lines(cells, seen, n)
     figures |= {"n": total, "outside": placed - int(counts.sum()), "not_finite": n - placed}
-    if absorbing and not survivors:
+    if truth.exit_walls and not survivors:
         # A share below the solver's error is not known to be any smaller than that.
         share = float(np.clip(1 - cells.frame.mass, truth.error.l1, 1 - 1e-15))
         tests["absorbed"] = significance.absorbed_test(absorbed, total, share, rng)
@@ -142,7 +140,7 @@ def _histogram(
     for (name, interval), edges in zip(axes.items(), bins.edges, strict=True):
         coords[name] = (name, (edges[1:] + edges[:-1]) / 2, wall_attributes(interval))
         coords |= {f"{name}_lower": (name, edges[:-1], {}), f"{name}_upper": (name, edges[1:], {})}
-    volumes = reduce(np.multiply.outer, map(np.diff, bins.edges))
+    volumes = quadrature.volumes(bins.edges)
     fields = {
         "histogram": (names, counts / n / volumes),
         "density": (names, masses / volumes),

@@ -16,7 +16,7 @@ from fplab.base import arguments
 from fplab.base.errors import InputError
 from fplab.model import starts
 from fplab.model.catalogue import CATALOGUE
-from fplab.model.domain import ABSORBING, Interval
+from fplab.model.domain import Interval
 from fplab.model.sde import SDE
 from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, ProbabilityFlow, Sampler
 
@@ -243,8 +243,8 @@ def _study(file: _File) -> Study:
         sde = _sde(file.sde)
     with _within("[start]"):
         start = _start(file.start)
-    ends = [end for axis in sde.coefficients(start.dim).domain for end in axis.ends]
-    if file.exit is not None and ABSORBING not in ends:
+    coefficients = sde.coefficients(start.dim)
+    if file.exit is not None and not coefficients.absorbs:
         raise InputError('[exit] needs a wall to exit by: give the domain walls = "absorbing".')
     return Study(
         sde=sde,

@@ -16,7 +16,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model import callables, formula, slopes
-from fplab.model.domain import Interval
+from fplab.model.domain import ABSORBING, Interval
 from fplab.model.formula import Program, Tree
 
 Coordinates: TypeAlias = Sequence[Array]
@@ -79,6 +79,10 @@ class Coefficients:
     @cached_property
     def may_use_time(self) -> bool:
         return not self.from_formulas or "t" in self._drift.uses | self._noise.uses
+
+    @cached_property
+    def absorbs(self) -> bool:
+        return any(ABSORBING in axis.ends for axis in self.domain)
 
     @cached_property
     def polynomial(self) -> bool:

@@ -272,7 +272,7 @@ class Density:
         heights = self.height([*points.T])
         cells = tuple(np.searchsorted(e[1:-1], x) for e, x in zip(edges, points.T, strict=True))
         np.maximum.at(envelope, cells, 1.25 * np.minimum(heights, quantile(heights, 1 - 1e-6)))
-        if rejection.masses(edges, envelope).sum() > _MOST_TRIES * terms.sum():
+        if (envelope * quadrature.volumes(edges)).sum() > _MOST_TRIES * terms.sum():
             raise Unresolved(
                 f"{self!r} is too sharp to draw from: a point would take over {_MOST_TRIES:,} "
                 "tries. Smooth it, or give draws of your own as fp.Samples(points)."

@@ -13,14 +13,18 @@ _DISTANCES = np.geomspace(1e-12, 1e12, 241)
 _STEPS = np.array([_DISTANCES, -_DISTANCES])
 
 
-def _drift(coefficients: Coefficients, x: Array) -> Array:
-    """b at (n, d) points, and NaN outside the domain."""
-    domain, b = coefficients.domain, np.full(x.shape, np.nan)
+def _sampled(coefficients: Coefficients, x: Array) -> Array:
+    """The entries of b and a at (n, d) points, as (entry, n), and NaN outside the domain."""
+    domain, values = coefficients.domain, np.full((3 * coefficients.dim - 1, len(x)), np.nan)
     inside = confinement.within(x, domain) & np.isfinite(x).all(axis=1)
     if inside.any():
         points = confinement.wrapped(x[inside], domain)
-        b[inside] = coefficients.sampled([*points.T], 0.0, strict=False)[: x.shape[1]].T
-    return b
+        values[:, inside] = coefficients.sampled([*points.T], 0.0, strict=False)
+    return values
+
+
+def _drift(coefficients: Coefficients, x: Array) -> Array:
+    return _sampled(coefficients, x)[: coefficients.dim].T
 
 
 def _newton(coefficients: Coefficients, x: Array) -> Array:
@@ -78,12 +82,9 @@ def _rest_points(coefficients: Coefficients) -> Array:
 
 def _rays(coefficients: Coefficients, centre: Array) -> Array:
     """The coefficients along each axis from a point, as (axis, entry, way, distance)."""
-    dim, domain = coefficients.dim, coefficients.domain
+    dim = coefficients.dim
     x = centre + _STEPS[None, :, :, None] * np.eye(dim)[:, None, None, :]
-    x = x.reshape(-1, dim)
-    inside, found = confinement.within(x, domain), np.full((3 * dim - 1, len(x)), np.nan)
-    points = confinement.wrapped(x[inside], domain)
-    found[:, inside] = coefficients.sampled([*points.T], 0.0, strict=False)
+    found = _sampled(coefficients, x.reshape(-1, dim))
     return found.reshape(-1, dim, *_STEPS.shape).swapaxes(0, 1)
 
 
@@ -156,11 +157,7 @@ def way_out(coefficients: Coefficients, lower: Array, upper: Array) -> Array | N
     leaving = np.ones(len(rays), bool)
     for radius in (1e4, 100.0):
         x = centre + rays * half * np.where(bounded, 0.99, radius)
-        inside = confinement.within(x, coefficients.domain)
-        values = np.full((3 * dim - 1, len(x)), np.nan)
-        values[:, inside] = (
-            coefficients.sampled([*x[inside].T], 0.0, strict=False) if inside.any() else 0
-        )
+        values = _sampled(coefficients, x)
         with np.errstate(all="ignore"):
             b = values[:dim].T / half * ~bounded
             noise = (values[dim : 2 * dim].T / half**2 * rays**2 * ~bounded).sum(axis=1)

@@ -9,7 +9,6 @@ import numpy as np
 
 from fplab.base import threads
 from fplab.base.arguments import Array
-from fplab.model.domain import ABSORBING
 from fplab.solver import series, shadow
 from fplab.solver.budget import Budget
 from fplab.solver.history import Frame, Slab, at_rest
@@ -38,7 +37,6 @@ class _Follower:
         self.meshes: tuple[Mesh, Mesh] | None = None
         # The shadow does less work than the slab that it follows, which was within the budget.
         self.stepper = Stepper(job.targets, Budget(1e3))
-        self.absorbs = any(ABSORBING in axis.ends for axis in job.coefficients.domain)
 
     def prepare(self, leg: Leg) -> tuple[Leg, Mesh, Array]:
         """The part that calls the user's coefficients, and so stays on the user's thread."""
@@ -55,7 +53,9 @@ class _Follower:
         other = Slab(slab.t0, slab.t1, mesh, terms, course.outflow)
         if rough:
             return Pair(slab, other, None, np.array([leg.tally, course.tally]))
-        tallies = np.array([slab.tally, other.tally]) if self.absorbs else _NO_TALLIES
+        tallies = (
+            np.array([slab.tally, other.tally]) if self.job.coefficients.absorbs else _NO_TALLIES
+        )
         return Pair(slab, other, shadow.gap(slab, other), tallies)
 
 

@@ -51,7 +51,7 @@ def expectation(
     faint = frame.evaluate(points[notable])[:, 0] < _UNKNOWN * floor
     beyond = sizes[notable][faint].sum()
     if not sizes.any() and _acts_outside(frame, f):
-        beyond = floor * np.median(mesh.volumes)
+        beyond = floor * mesh.typical_volume
     return Expectation(terms.sum() / frame.mass, sizes.sum(), beyond, error / frame.mass)
 
 

@@ -85,6 +85,10 @@ class Mesh:
         return 1 / (self.sides[0].metric[0][:, None] * self.sides[1].metric[0])
 
     @cached_property
+    def typical_volume(self) -> float:
+        return float(np.median(self.volumes))
+
+    @cached_property
     def measure(self) -> Array:
         """The weights that integrate a density."""
         if self.closed:

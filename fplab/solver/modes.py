@@ -8,7 +8,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError, Unresolved
 from fplab.base.threads import plain_blas
-from fplab.model.domain import ABSORBING
+from fplab.model.domain import PERIODIC
 from fplab.model.sde import SDE
 from fplab.solver import shadow, shifted
 from fplab.solver.budget import Budget
@@ -70,7 +70,7 @@ def spectrum(sde: SDE, k: int, *, tol: float = 1e-6) -> xr.Dataset:
 def _turning(generator: Generator, p: Array) -> float:
     """About how fast the settled current goes round, which sets how fast slow modes oscillate."""
     mesh, dim = generator.mesh, generator.mesh.dim
-    if dim == 1 and mesh.axes[0].ends[0] != "periodic":
+    if dim == 1 and mesh.axes[0].ends[0] != PERIODIC:
         return 0.0
     weights, total = np.maximum(p, 0) * mesh.volumes, 0.0
     a = generator.values[dim:, 0]
@@ -98,7 +98,6 @@ def _slowest(
     are found, until they fill a disc that no slower one can be outside of.
     """
     mesh, shift = generator.mesh, generator.rate
-    absorbs = any(ABSORBING in axis.ends for axis in mesh.axes)
     budget.spend(shifted.factor_seconds(mesh), 0.0)
     # In these units the operator of a reversible SDE is close to symmetric.
     q = np.abs(p * mesh.volumes).ravel()
@@ -115,7 +114,7 @@ def _slowest(
         factors, vectors = eigs(inverse, wanted, v0=first, tol=1e-12)
         rates = shift * (1 / factors - 1)
         order = np.lexsort((-rates.imag, rates.real))
-        order = order[int(not absorbs) :][:k]
+        order = order[int(mesh.closed) :][:k]
         needed = np.hypot(
             rates[order].real.max() + shift, np.abs(rates[order].imag).max() + turning
         )

@@ -75,11 +75,8 @@ def _mended(job: Job, begun: Opening) -> Iterator[Pair]:
     """The pairs of a pass. Where the shadow first objects, it goes back one slab and on with
     more care, which costs far less than a new pass."""
     # In 1D more care costs little, so it is taken well before the promised depth is in doubt.
-    last, tol, depth = (
-        None,
-        job.targets.tol,
-        job.targets.depth * (0.4, 1.0)[job.coefficients.dim - 1],
-    )
+    depth = job.targets.depth * (0.4, 1.0)[job.coefficients.dim - 1]
+    last, tol = None, job.targets.tol
     for pair in pairs(job, begun):
         gap = pair.gap
         strained = gap and (gap.l1.max() > 0.9 * tol or (gap.disputed > depth * gap.level).any())

@@ -26,7 +26,7 @@ class Record:
     @property
     def unseen(self) -> float:
         """About how much mass may have crossed the open ends of the meshes."""
-        masses = (self.floor(slab.t1) * np.median(slab.mesh.volumes) for slab in self.history.slabs)
+        masses = (self.floor(slab.t1) * slab.mesh.typical_volume for slab in self.history.slabs)
         return 0.1 * float(max(masses))
 
     def flux(self, times: Array, wall: int, tol: float) -> tuple[Array, Array, Array]:
@@ -36,8 +36,9 @@ class Record:
             for history in (self.history, self.shadow)
         )
         # A mesh that has only just met the wall lacks the mass that it cut off before.
-        lengths = np.array([self.history.slab(t).t1 - self.history.slab(t).t0 for t in times])
-        cells = np.array([np.median(self.history.slab(t).mesh.volumes) for t in times])
+        slabs = [self.history.slab(t) for t in times]
+        lengths = np.array([slab.t1 - slab.t0 for slab in slabs])
+        cells = np.array([slab.mesh.typical_volume for slab in slabs])
         unseen = 0.1 * self.floor(times) * cells / lengths
         return ours, np.abs(ours - theirs) + unseen, max(1e-3, 10 * tol) * ours
 

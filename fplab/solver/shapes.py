@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fplab.base import quadrature
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model.starts import Density, Mixture, Uniform
@@ -98,7 +99,8 @@ def of_density(start: Density, targets: Targets) -> Shape:
     values = on_lines(lines)
     if not values.any():
         raise InputError(f"{start!r} is zero wherever it was looked at. Put the box on its mass.")
-    volumes = np.multiply.outer(*[np.ones(1), *map(np.diff, faces)][-2:])
+    volumes = np.atleast_2d(quadrature.volumes(faces))
+    masses = values * volumes
     level, _, mass, _ = levels(values[None], volumes, volumes)[:, 0]
     floor = np.minimum(targets.depth * level, 0.1 * targets.tol * mass / volumes)
     filled = values > targets.edge * floor
@@ -124,8 +126,8 @@ def of_density(start: Density, targets: Targets) -> Shape:
             noisy = True
         held = np.flatnonzero(filled.any(axis=int(down)))
         first, last = max(held[0] - 1, 0), min(held[-1] + 2, points)
-        masses = (values * volumes).sum(axis=int(down))
-        omitted += float((masses[:first].sum() + masses[last:].sum()) / mass)
+        marginal = masses.sum(axis=int(down))
+        omitted += float((marginal[:first].sum() + marginal[last:].sum()) / mass)
         parts = np.linspace(first, last, 33).astype(int)
         edges = np.unique(faces[axis][parts])
         least = list(zip(edges[:-1], edges[1:], 1 / np.diff(edges), strict=True))
@@ -135,7 +137,7 @@ def of_density(start: Density, targets: Targets) -> Shape:
             np.moveaxis(values / floor, int(not down), 0)[[0, -1]].max(axis=1) > 30 * targets.edge
         )
         breaks.append([b.position for b in survey.breaks] + faces[axis][[0, -1]][rims].tolist())
-    ladder = np.cumsum(values * volumes)
+    ladder = np.cumsum(masses)
     chosen = np.searchsorted(ladder, ladder[-1] * (np.arange(24) + 0.5) / 24)
     index = np.unravel_index(chosen, values.shape)[-start.dim :]
     centres = np.column_stack([line[i] for line, i in zip(lines, index, strict=True)])

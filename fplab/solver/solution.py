@@ -254,11 +254,14 @@ class Solution:
             )
         return frame
 
-    def _wall(self, wall: str) -> int:
+    def _check_absorbs(self) -> None:
         if not self.exit_walls:
             raise InputError(
                 'No wall absorbs, so nothing exits. Use fp.Interval(..., walls="absorbing").'
             )
+
+    def _wall(self, wall: str) -> int:
+        self._check_absorbs()
         return WALLS.index(arguments.choice(wall, "wall", self.exit_walls))
 
     def exit_flux(self, t: Any, wall: str) -> Any:
@@ -278,7 +281,7 @@ class Solution:
         """`survival` and each wall's `flux` over time; a flux too small to resolve is NaN."""
         from fplab.solver.export import exits
 
-        self._wall((*self.exit_walls, "")[0])
+        self._check_absorbs()
         return exits(self, times)
 
     def _fate(self, record: Record) -> Fate:
@@ -302,7 +305,7 @@ class Solution:
 
     def mean_exit_time(self) -> float:
         """The mean time from `t0` until the process leaves; infinite if it may never do so."""
-        self._wall((*self.exit_walls, "")[0])
+        self._check_absorbs()
 
         def estimate(record: Record) -> tuple[Any, Any, Any]:
             ours, theirs = self._fate(record).lifetime()

@@ -8,7 +8,7 @@ from fplab.base.arguments import Array
 from fplab.base.errors import InputError, Unresolved
 from fplab.base.threads import plain_blas
 from fplab.model.coefficients import Coefficients
-from fplab.model.domain import ABSORBING, OPEN
+from fplab.model.domain import OPEN
 from fplab.model.sde import SDE
 from fplab.solver import shadow
 from fplab.solver.budget import Budget
@@ -31,7 +31,7 @@ def stationary(sde: SDE, *, tol: float = 1e-6) -> Solution:
     0.25
     """
     coefficients, tol = steady_coefficients(sde, "stationary density"), tolerance(tol)
-    if any(ABSORBING in axis.ends for axis in coefficients.domain):
+    if coefficients.absorbs:
         raise InputError(
             f"{sde!r} has an absorbing wall, through which mass leaves, and so has no stationary "
             "density. fp.spectrum gives the rate of that loss and the shape of what is left."

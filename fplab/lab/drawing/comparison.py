@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
+from fplab.base import quadrature
 from fplab.base.arguments import Array
 from fplab.checks.compare import DISTANCES
 from fplab.lab.drawing import style
@@ -27,7 +28,7 @@ def picture(found: xr.Dataset) -> Picture:
 def _layout(found: xr.Dataset) -> tuple[list[View], list[Array]]:
     names = found["density"].dims
     edges = [np.append(found[f"{n}_lower"], found[f"{n}_upper"][-1]) for n in names]
-    masses = found["density"].values * np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), 0)
+    masses = found["density"].values * quadrature.volumes(edges)
     margins = [
         np.moveaxis(masses, k, 0).reshape(len(e) - 1, -1).sum(1) for k, e in enumerate(edges)
     ]

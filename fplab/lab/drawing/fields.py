@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
+from fplab.base import quadrature
 from fplab.base.arguments import Array
 from fplab.checks.compare import wall_attributes
 from fplab.lab.drawing import style
@@ -60,8 +61,7 @@ def picture(data: xr.Dataset) -> Picture:
 
 def _masses(data: xr.Dataset) -> tuple[Array, list[Array]]:
     edges = [style.edges_around(data[name].values) for name in data["density"].dims[1:]]
-    volumes = np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), axis=0)
-    return data["density"].values * volumes, edges
+    return data["density"].values * quadrature.volumes(edges), edges
 
 
 def _views(data: xr.Dataset) -> list[View]:

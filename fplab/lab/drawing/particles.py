@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
-from fplab.base import arguments
+from fplab.base import arguments, quadrature
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.lab.drawing import style
@@ -48,7 +48,7 @@ def _histogram(ax: Axes, x: Array, names: Any) -> None:
     views, finite = _views(x, names), np.isfinite(x).all(axis=1)
     bins = int(np.clip(2 * len(x) ** 0.4, 10, 300 if len(views) == 1 else 120))
     counts, edges = np.histogramdd(x[finite], [seen.spaced(bins) for seen in views])
-    density = counts / len(x) / np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), axis=0)
+    density = counts / len(x) / quadrature.volumes(edges)
     if len(views) == 1:
         ax.stairs(density, edges[0], fill=True, color=style.colour(0), alpha=0.6)
         views[0].apply(ax)
