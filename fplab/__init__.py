@@ -26,6 +26,8 @@ _HOMES = {
     "checks.compare": "compare",
     "lab.plot": "plot",
     "lab.report": "report",
+    "checks.audit": "audit",
+    "integrations.diffusers": "verify_scheduler",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)
