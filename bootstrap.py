@@ -2,6 +2,7 @@
 
 python bootstrap.py run [STUDY.toml ...]    `fplab run`, with any of its options
 python bootstrap.py test [pytest options]   the tests, and the examples in the docstrings
+python bootstrap.py frameworks [options]    the tests that need PyTorch, JAX and diffusers
 python bootstrap.py lint                    ruff, mypy and the order of imports
 """
 
@@ -17,6 +18,7 @@ PROGRAMS = HOME / ("Scripts" if sys.platform == "win32" else "bin")
 JOBS = {
     "run": ("", ["fplab run"]),
     "test": ("[test]", ["pytest"]),
+    "frameworks": ("[test,test-frameworks]", ["pytest tests/frameworks fplab/integrations"]),
     "lint": ("[lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
 }
 
