@@ -1,16 +1,28 @@
 """The `fplab` command. It imports the numerical code only once there is work to do."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import fplab as fp
 from fplab.base.errors import InputError, Unresolved
 from fplab.version import __version__
 
+if TYPE_CHECKING:
+    from fplab.lab.study import Study
+    from fplab.solver.solution import Solution
+
 BAD_INPUT, INCONCLUSIVE = 2, 3
+EXITS = {"correct": 0, "wrong": 1, "inconclusive": INCONCLUSIVE}
+
+StudyFile = Annotated[
+    Path, typer.Argument(metavar="STUDY.toml", help="The problem: t, [sde] and [start].")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the numbers as JSON.")]
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +55,10 @@ def _refusals() -> Iterator[None]:
     except (InputError, Unresolved, OSError, MemoryError) as error:
         typer.echo(f"fplab: {error}", err=True)
         raise typer.Exit(INCONCLUSIVE if isinstance(error, Unresolved) else BAD_INPUT) from None
+    except Exception:
+        # Python's own status for a crash is 1, which would read as a verdict.
+        traceback.print_exc()
+        raise typer.Exit(INCONCLUSIVE) from None
 
 
 @app.command()
@@ -56,7 +72,7 @@ def run(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
         "fplab-results"
     ),
-    json: Annotated[bool, typer.Option("--json", help="Print the numbers as JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Solve, sample and compare; write NetCDF files, PNGs and report.html.
 
@@ -78,3 +94,49 @@ def run(
     else:
         terminal.print_table(results)
         typer.echo(f"\nReport: {out / runner.REPORT}")
+
+
+@app.command()
+def check(
+    study: StudyFile,
+    samples: Annotated[
+        Path, typer.Argument(metavar="SAMPLES", help="Points: delimited text, .npy or .nc.")
+    ],
+    time: Annotated[
+        float | None,
+        typer.Option(metavar="T", help="Their forward time, unless the file gives it."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="D", help="Also pass if ks exceeds its noise floor by less than D."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Judge a file of points against the true density.
+
+    Exits with 0 if they pass, 1 if they fail, 2 for bad input, and 3 if it cannot be told.
+    """
+    with _refusals():
+        from fplab.base import arguments
+        from fplab.lab import check as checker
+        from fplab.lab import terminal
+        from fplab.lab.reading import samples as files
+        from fplab.lab.study import read
+
+        if time is not None:
+            arguments.number(time, "--time")
+        if tolerance is not None and not 0 <= tolerance < 1:
+            raise InputError(f"--tolerance is {tolerance:g}; a KS distance lies between 0 and 1.")
+        given = read(study)
+        points = files.read(samples, given.sde.names(given.start.dim), time)
+        parts = checker.snapshots(points, time)
+        found = checker.judge(points, parts, _solved(given), tolerance)
+        typer.echo(terminal.verdict(found.status, found.reason, found.numbers, json))
+    raise typer.Exit(EXITS[found.status])
+
+
+def _solved(study: "Study") -> "Solution":
+    from fplab.lab import terminal
+
+    with terminal.progress() as progress:
+        return fp.solve(study.sde, study.start, study.span, **study.accuracy, progress=progress)

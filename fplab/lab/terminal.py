@@ -43,14 +43,28 @@ def progress() -> Iterator[Progress]:
         yield tell
 
 
-def as_json(results: Mapping[str, Any]) -> str:
-    """One flat object. JSON has no infinity or NaN, so those are null."""
-    flat = {
-        f"{label}.{name}": value if math.isfinite(value) else None
-        for label, result in results.items()
-        for name, value in summary.scalars(result).items()
+def _flat(values: Mapping[str, Any]) -> str:
+    """JSON has no infinity or NaN, so those are null."""
+    undefined = {
+        k: None for k, v in values.items() if isinstance(v, float) and not math.isfinite(v)
     }
-    return json.dumps(flat, indent=1)
+    return json.dumps({**values, **undefined}, indent=1)
+
+
+def as_json(results: Mapping[str, Any]) -> str:
+    return _flat(
+        {
+            f"{label}.{name}": value
+            for label, result in results.items()
+            for name, value in summary.scalars(result).items()
+        }
+    )
+
+
+def verdict(status: str, reason: str, numbers: Mapping[str, Any], in_json: bool) -> str:
+    return (
+        _flat({"status": status, "reason": reason, **numbers}) if in_json else f"{status}: {reason}"
+    )
 
 
 def print_table(results: Mapping[str, Any]) -> None:

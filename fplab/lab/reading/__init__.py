@@ -1,0 +1,1 @@
+"""Sample files, as other programs and people write them."""
