@@ -23,6 +23,9 @@ _HOMES = {
     "particles.samplers": "EulerMaruyama PredictorCorrector ProbabilityFlow",
     "particles.sample": "sample",
     "particles.simulate": "simulate",
+    "checks.verify": "verify",
+    "checks.diagnose": "diagnose",
+    "checks.networks": "as_model as_score",
     "checks.compare": "compare",
     "lab.plot": "plot",
     "lab.report": "report",
@@ -34,6 +37,8 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("fplab.testing")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'fplab' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fplab.{_HOME_OF[name]}"), name)
