@@ -16,7 +16,10 @@ from fplab.model.starts import Gaussian
 
 
 class Schedule(SDE):
-    """An SDE of the catalogue, which knows the prior that its samplers usually start from."""
+    """An SDE of the catalogue, which knows the prior that its samplers usually start from.
+
+    Where X_t = α X_0 + σ noise, `scales` gives (α, σ) at any times up to `horizon`.
+    """
 
     def __init__(
         self,
@@ -25,9 +28,12 @@ class Schedule(SDE):
         drift: Any,
         noise: Any,
         prior_std: Callable[[float], Any],
+        scales: Callable[[Any], tuple[Any, Any]] | None = None,
+        horizon: float = np.inf,
         **options: Any,
     ) -> None:
         self.kind, self.given, self._prior_std = kind, given, prior_std
+        self.scales, self.horizon = scales, horizon
         self._each_axis = drift if isinstance(drift, str) else None
         params = {name: value for name, value in given.items() if not isinstance(value, list)}
         super().__init__(drift, noise, params=params, **options)
@@ -66,13 +72,23 @@ def _betas(beta_min: float, beta_max: float) -> dict[str, float]:
     return given
 
 
+def _decay(given: dict[str, float], t: Any) -> Any:
+    """∫β from 0 to t."""
+    return t * (given["beta_min"] + (given["beta_max"] - given["beta_min"]) * t / 2)
+
+
+def _preserving(decay: Any) -> tuple[Any, Any]:
+    return np.exp(-decay / 2), np.sqrt(-np.expm1(-decay))
+
+
 def vp(beta_min: float = 0.1, beta_max: float = 20) -> Schedule:
     """Variance preserving: dX = −½βX dt + √β dW, with β linear from t = 0 to 1.
 
     >>> vp().noise_covariance(0.0, t=1).round(9)
     array([[20.]])
     """
-    return Schedule("vp", _betas(beta_min, beta_max), f"-{_BETA}/2*x", f"sqrt{_BETA}", lambda _: 1)
+    given, drift, noise = _betas(beta_min, beta_max), f"-{_BETA}/2*x", f"sqrt{_BETA}"
+    return Schedule("vp", given, drift, noise, lambda _: 1, lambda t: _preserving(_decay(given, t)))
 
 
 def sub_vp(beta_min: float = 0.1, beta_max: float = 20) -> Schedule:
@@ -82,7 +98,12 @@ def sub_vp(beta_min: float = 0.1, beta_max: float = 20) -> Schedule:
     array([[0.]])
     """
     noise = f"sqrt(-{_BETA}*expm1(-(beta_min + {_BETA})*t))"
-    return Schedule("sub_vp", _betas(beta_min, beta_max), f"-{_BETA}/2*x", noise, lambda _: 1)
+    given = _betas(beta_min, beta_max)
+
+    def scales(t: Any) -> tuple[Any, Any]:
+        return np.exp(-_decay(given, t) / 2), -np.expm1(-_decay(given, t))
+
+    return Schedule("sub_vp", given, f"-{_BETA}/2*x", noise, lambda _: 1, scales)
 
 
 def ve(sigma_min: float = 0.01, sigma_max: float = 50) -> Schedule:
@@ -99,7 +120,11 @@ def ve(sigma_min: float = 0.01, sigma_max: float = 50) -> Schedule:
         raise InputError(f"sigma_min = {low:g} must be below sigma_max = {high:g}.")
     noise = "sigma_min*sqrt(2*log(sigma_max/sigma_min))*(sigma_max/sigma_min)^t"
     given = {"sigma_min": low, "sigma_max": high}
-    return Schedule("ve", given, "0", noise, lambda t: low * (high / low) ** t)
+
+    def scales(t: Any) -> tuple[Any, Any]:
+        return 1.0, low * np.sqrt(np.expm1(2 * t * np.log(high / low)))
+
+    return Schedule("ve", given, "0", noise, lambda t: low * (high / low) ** t, scales)
 
 
 def edm() -> Schedule:
@@ -108,7 +133,7 @@ def edm() -> Schedule:
     >>> edm().noise_covariance(0.0, t=2).round(9)
     array([[4.]])
     """
-    return Schedule("edm", {}, "0", "sqrt(2*t)", lambda t: t)
+    return Schedule("edm", {}, "0", "sqrt(2*t)", lambda t: t, lambda t: (1.0, t))
 
 
 def rectified_flow() -> Schedule:
@@ -117,7 +142,8 @@ def rectified_flow() -> Schedule:
     >>> rectified_flow().ito_drift(1.0, t=0.5)
     np.float64(-2.0)
     """
-    return Schedule("rectified_flow", {}, "-1/(1 - t)*x", "sqrt(2*t/(1 - t))", lambda _: 1)
+    drift, noise = "-1/(1 - t)*x", "sqrt(2*t/(1 - t))"
+    return Schedule("rectified_flow", {}, drift, noise, lambda _: 1, lambda t: (1 - t, t), 1.0)
 
 
 def cld(beta: float = 4, mass: float = 0.25) -> Schedule:
@@ -153,6 +179,8 @@ class Chain(Schedule):
             lambda x, t: -rate(self._inside(t)) / 2 * x,
             lambda x, t: np.sqrt(max(rate(self._inside(t)), 0)),
             lambda _: 1,
+            lambda t: _preserving(self.clock(t)),
+            1.0,
         )
 
     def clock(self, t: Any) -> Any:

@@ -1,0 +1,187 @@
+"""`verify`: whether someone's sampler is right, from whole runs and from small steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fplab.base import arguments
+from fplab.checks import mistakes, refinement
+from fplab.checks.pace import route_for
+from fplab.checks.probe import Fault, Probe
+from fplab.checks.refinement import Finding, Ladder
+from fplab.checks.runs import Runs
+from fplab.checks.subject import Subject
+from fplab.checks.verdict import CORRECT, INCONCLUSIVE, WRONG, Verdict
+from fplab.solver.solution import Solution
+
+#: Whole runs get this share of their budget before the full scan, as gross faults show by then.
+_HEAD_START = 0.04
+#: If the probe covers less than this share of the times, whole runs have to see more on their own.
+_COVERED, _SHARPER = 0.5, 0.6
+
+
+def verify(
+    run: Callable[..., Any],
+    truth: Solution | None = None,
+    *,
+    cutoff: float | None = None,
+    schedule: Any = None,
+    seed: Any = None,
+    predicts: str = "score",
+    time: str = "t",
+    array: str = "numpy",
+    resolution: float | None = None,
+    effort: float = 1.0,
+) -> Verdict:
+    """Judge `run(model, x, times, rng) -> x`: "correct", "wrong" or "inconclusive", and why.
+
+    `run` takes (n, d) particles at `times[0]` down the falling `times`, and is judged at the last.
+    It gets the true score as `model(x, t)`, in the conventions `predicts`, `time` and `array` (see
+    `as_model`). With no `truth` the problem is a 2D mixture, under the schedule that those imply.
+
+    `cutoff` is the forward time at which runs end. `schedule` is "uniform", "log", "karras", or
+    your own times, which are subdivided; by default the steps follow the density's own pace.
+    `resolution` is the Kolmogorov distance that has to be seen: 0.01 in 1D and 0.015 in 2D.
+    `effort` multiplies the work that may be spent. The verdict depends on `seed` alone.
+
+    >>> import fplab as fp
+    >>> truth = fp.solve(fp.edm(), fp.Gaussian(0, std=1), t=5)
+    >>> def euler(model, x, times, rng):
+    ...     for t, end in zip(times, times[1:]):
+    ...         x = x + (t - end) * t * 1.02 * model(x, t)
+    ...     return x
+    >>> verdict = verify(euler, truth, seed=0)
+    >>> verdict.status, verdict.reason.split(". ")[-1]
+    ('wrong', 'The score term is 1.020 times its right size.')
+    """
+    effort, seed = arguments.positive(effort, "effort"), arguments.seed_of(seed)
+    subject = Subject(run, truth, predicts, time, array)
+    wanted = refinement.checked_resolution(resolution, subject.truth.dim)
+    runs = Runs(subject, route_for(subject, schedule, cutoff), seed)
+    remark = runs.prepare(schedule, cutoff)
+    return _Inquiry(runs, seed, wanted, effort, [remark]).verdict()
+
+
+@dataclass
+class _Inquiry:
+    runs: Runs
+    seed: int
+    resolution: float
+    effort: float
+    remarks: list[str] = field(default_factory=list)
+    eta: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.subject, self.route = self.runs.subject, self.runs.route
+        counts, bounded = refinement.step_counts(self.route.largest), bool(self.route.largest)
+        given = self.subject.truth, self.route.last, self.seed, counts, self.resolution
+        self.ladder = Ladder(self.runs.draw, *given, self.effort, bounded)
+        streams = np.random.default_rng([self.seed, 0]).spawn(2)
+        self.probe, self.rng = Probe(self.subject, self.route, streams[0], self.effort), streams[1]
+
+    def verdict(self) -> Verdict:
+        found = self._search()
+        if found.status == WRONG and found.kind in ("plateau", "strays"):
+            self.remarks[:0] = self._explained(found)
+        elif found.status != WRONG:
+            self.remarks += self._caveats()
+        attrs = self.subject.attrs | {"schedule": self.route.name, "effort": self.effort}
+        attrs |= {"finding": found.kind, "asked_resolution": self.resolution}
+        data = xr.merge([self.ladder.dataset(), self.probe.dataset()]).assign_attrs(attrs)
+        return self.ladder.verdict(found, data, " ".join(filter(None, self.remarks)))
+
+    def _search(self) -> Finding:
+        ladder, probe = self.ladder, self.probe
+        for _ in range(3):
+            ladder.climb()
+        if (fault := probe.quick()) and fault.kind != "doubt":
+            return self._convicted(fault)
+        self.runs.activity = probe.activity
+        if probe.jumps or probe.obstacle:
+            self.eta = mistakes.fixed_step(self.subject, self.route, self.rng)
+            ladder.tolerant, self.runs.churns = (
+                self.eta > 0,
+                mistakes.churns(self.subject, self.route, self.rng),
+            )
+        while not ladder.finding() and ladder.work < _HEAD_START * ladder.budget and ladder.climb():
+            pass
+        if (found := ladder.finding()) and found.status == WRONG:
+            return found
+        if (fault := probe.full()) and fault.kind != "doubt":
+            return self._convicted(fault)
+        self.runs.activity = max(self.runs.activity, probe.activity)
+        if probe.coverage() < _COVERED and not ladder.tolerant:
+            ladder.sharpen(_SHARPER)
+        while not ladder.finding() and ladder.climb():
+            pass
+        found = ladder.conclusion()
+        if found.kind == "grid":
+            found = self.runs.against_textbook(ladder, found)
+        return self._doubted(fault, found) if fault and found.status == CORRECT else found
+
+    def _convicted(self, fault: Fault) -> Finding:
+        if fault.kind == "shared":
+            text = (
+                f"its noise is shared between particles: at t = {fault.site.t:.3g} their mean move "
+                f"varies {fault.size:.0f} times as much as that of independent ones. "
+                "Draw noise in the shape of x."
+            )
+        else:
+            text = f"a step does not preserve the marginals. {_described(fault)}"
+            self.remarks[:0] = mistakes.at_site(self.subject, fault.site, self.rng)
+        return Finding(WRONG, fault.kind, text, self.resolution)
+
+    def _doubted(self, fault: Fault, found: Finding) -> Finding:
+        text = (
+            f"{found.text} But a step may not preserve the marginals. "
+            f"{_described(fault)} The budget "
+            f"ran out before that was confirmed; effort={4 * self.effort:g} would settle it."
+        )
+        return Finding(
+            INCONCLUSIVE,
+            fault.kind,
+            text.replace(", however small the steps", ""),
+            found.resolution,
+        )
+
+    def _explained(self, found: Finding) -> list[str]:
+        final, end = self.ladder.readings[-1], self.runs.latest
+        if final.lost and self.subject.conventions.user_time(np.array(self.route.last)) == 0:
+            hint = ["The last time is 0: check for a division by it, or pass a cutoff above 0."]
+        else:
+            hint = [mistakes.pile(end)] if found.kind == "plateau" else []
+        named = mistakes.anywhere(self.subject, self.route, self.rng)
+        if self.eta and not named:
+            safe = self.eta * min(self.resolution / final.ks, 1) / 5
+            return [
+                f"Its corrector has a fixed step, "
+                f"η = {self.eta:.2g} near the cutoff, whose bias of KS "
+                f"{final.ks:.2g} no number of steps removes. "
+                f"Use eta ≤ {safe:.1g}, or let it shrink with h."
+            ]
+        return named or hint
+
+    def _caveats(self) -> list[str]:
+        text, covered = [], self.probe.coverage()
+        if self.eta:
+            text.append(
+                f"Its corrector has a fixed step, η = {self.eta:.2g} near the cutoff, "
+                f"which leaves a bias by design."
+            )
+        if covered < _COVERED:
+            why = self.probe.obstacle or "moves far however short the step is"
+            part = "at most times" if covered else "here"
+            text.append(f"Single steps cannot be judged finely {part}, as the sampler {why}.")
+        return text
+
+
+def _described(fault: Fault) -> str:
+    when = f"From t = {fault.latest:.3g} to {fault.earliest:.3g}"
+    when = f"At t = {fault.latest:.3g}" if fault.latest == fault.earliest else when
+    return (
+        f"{when} it misses by {100 * fault.size:.3g} % (± {max(100 * fault.error, 0.01):.1g}) of "
+        "the size of its terms, however small the steps."
+    )
