@@ -229,7 +229,11 @@ def _samplers(tables: list[dict[str, Any]]) -> dict[str, tuple[Sampler, Any]]:
     for number, table in enumerate(tables, 1):
         with _within(f"[[sampler]] {number}"):
             kinds.append(_kind(table, _SAMPLERS))
-            start = _start(_table(table["start"], "start")) if "start" in table else None
+            start = table.get("start")
+            if isinstance(start, str):
+                start = arguments.choice(start, "start", ("prior",))
+            elif start is not None:
+                start = _start(_table(start, "start"))
             found.append((_call(_SAMPLERS[kinds[-1]], table, "kind", "start"), start))
     labels = (
         f"{kind}-{kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind

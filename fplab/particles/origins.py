@@ -8,14 +8,29 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model import confinement
+from fplab.model.catalogue import Schedule
 from fplab.model.domain import Interval
 from fplab.model.starts import Start, as_start
 from fplab.particles.streams import sequence
+from fplab.solver.solution import Solution
 
 
 def seed_for(seed: int, purpose: int) -> int:
     """A seed for the first draw, which shares no stream with the steps or with `seed` itself."""
     return int(sequence(seed, purpose, 0).generate_state(1, np.uint64)[0])
+
+
+def named(start: Any, truth: Solution, t: float) -> Any:
+    """`start`, with the word "prior" replaced by the SDE's usual Gaussian at time t."""
+    if not isinstance(start, str):
+        return start
+    arguments.choice(start, "start", ("prior",))
+    if not isinstance(truth.sde, Schedule):
+        raise InputError(
+            f'start="prior" needs an SDE of the catalogue, such as fp.vp(), but {truth.sde!r} has '
+            "no usual prior. Give the law itself, as in start=fp.Gaussian(0, std=1)."
+        )
+    return truth.sde.prior(t, truth.dim)
 
 
 def checked(start: Any, n: int) -> tuple[Start | Array, int]:

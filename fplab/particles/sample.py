@@ -1,6 +1,5 @@
 """Reverse-time sampling, from the last solved time down to a cutoff."""
 
-import reprlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fplab.base import arguments, threads
+from fplab.base import arguments
 from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError
-from fplab.particles import driver, origins, results, samplers, schedules, stability, survival
+from fplab.particles import driver, origins, results, samplers, schedules, stability
 from fplab.particles.driver import Block, Recorder
-from fplab.particles.dynamics import ReverseField
-from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Sampler
-from fplab.particles.scores import GivenScore, GridScore
-from fplab.particles.steps import Corrector, Step
+from fplab.particles.plan import Plan, check
+from fplab.particles.samplers import Sampler
+from fplab.particles.scores import GridScore
+from fplab.particles.steps import Step
 from fplab.particles.walls import Walls
-from fplab.solver.export import provenance
 from fplab.solver.score_field import ScoreField
 from fplab.solver.solution import Solution
 
@@ -47,8 +45,9 @@ def sample(
     """n particles, run by `sampler` from `truth.t1` down to `cutoff`, over (particle, axis).
 
     All times are forward times. `cutoff` is by default t0 + 1e-3 (t1 − t0). `score`, a function
-    f(x, t) of (n, d) points, replaces the grid's. `start`, a law or (n, d) points, replaces the
-    true law at t1. With `keep`, a list of times, the result is over (time, particle, axis).
+    f(x, t) of (n, d) points, replaces the grid's. `start`, a law, (n, d) points or "prior",
+    replaces the true law at t1. With `keep`, a list of times, the result is over
+    (time, particle, axis).
     Raises `Diverged` if the particles blow up, or if eta is too large for the narrowest mode.
 
     If a wall absorbs, the result is X at the cutoff given survival until t1. That is not the law
@@ -60,18 +59,19 @@ def sample(
     >>> x.shape, float(x.time), round(float(x.mean()), 1)
     ((10000, 1), 0.001, 2.0)
     """
-    _check(truth, score)
+    check(truth, score)
     sampler = samplers.checked(sampler)
     n, seed = arguments.count(n, "n"), arguments.seed_of(seed)
     report = driver.reporter(progress, "sample")
     times = schedules.falling(sampler.schedule, sampler.steps, truth, cutoff)
     asked, exact = schedules.kept(keep, times)
-    absorbed = _absorbed(truth, sampler, times)
+    plan = Plan(truth, sampler, times, score)
+    attrs = plan.attributes()
     first, origin = float(times[0]), "the true law"
     if start is None:
         points = truth.sample(n, first, origins.seed_for(seed, _PURPOSE))
     else:
-        start, dim = origins.checked(start, n)
+        start, dim = origins.checked(origins.named(start, truth, first), n)
         if dim != truth.dim:
             raise InputError(f"start is {dim}D, but must be {truth.dim}D like the solution.")
         points = origins.points(start, truth.domain, n, origins.seed_for(seed, _PURPOSE))
@@ -81,44 +81,11 @@ def sample(
     # A start far outside the grid may rightly end as far outside it.
     head_start = max(1.0, stability.remoteness(points.T, [truth.frame(first)]))
     far = head_start * (_FAR if score is None else _FAR_IF_GIVEN)
-    given = None if score is None else GivenScore(score)
-    run = _Run(truth, sampler, times, given, walls, Recorder(exact, first, points), far)
+    run = _Run(plan, walls, Recorder(exact, first, points), far)
     blocks = driver.split(points, seed, _PURPOSE)
     driver.drive(blocks, run.batches(), report, threaded=score is None)
-    attrs = (
-        provenance(truth)
-        | absorbed
-        | {
-            "sampler": repr(sampler),
-            "steps": sampler.steps,
-            "cutoff": float(times[-1]),
-            "score": "grid" if score is None else getattr(score, "__name__", type(score).__name__),
-            "terminal": origin,
-            "strayed": run.strays / run.calls if score is None else np.nan,
-        }
-    )
+    attrs |= {"terminal": origin, "strayed": run.strays / run.calls if score is None else np.nan}
     return results.labelled(run.recorder.values, asked, keep is not None, truth.names, seed, attrs)
-
-
-def _check(truth: Any, score: Any) -> None:
-    if not isinstance(truth, Solution):
-        raise InputError(f"truth = {reprlib.repr(truth)} must be what fp.solve returns.")
-    if score is not None and not callable(score):
-        raise InputError(f"score = {reprlib.repr(score)} must be a function f(x, t), or None.")
-
-
-def _absorbed(truth: Solution, sampler: Sampler, times: Array) -> dict[str, float]:
-    """What a result records if a wall absorbs: only the paths that survive can be reversed."""
-    attrs = survival.condition(truth, times)
-    first, last, share = times[0], times[-1], attrs.get("absorbed", 0)
-    if share > survival.NEGLIGIBLE and not isinstance(sampler, EulerMaruyama):
-        raise InputError(
-            f"{sampler!r} cannot reverse this SDE: walls absorb {100 * share:.3g} % of the mass "
-            f"between t = {last:g} and {first:g}. Only the paths that survive until t = {first:g} "
-            "can be followed back, and a corrector or the flow would steer by the law of all paths "
-            "alive at each time. Use fp.EulerMaruyama, which reverses the survivors."
-        )
-    return attrs
 
 
 class _Leg(NamedTuple):
@@ -131,10 +98,7 @@ class _Leg(NamedTuple):
 
 @dataclass
 class _Run:
-    truth: Solution
-    sampler: Sampler
-    times: Array
-    given: GivenScore | None
+    plan: Plan
     walls: Walls
     recorder: Recorder
     far: float
@@ -143,62 +107,41 @@ class _Run:
     _scores: list[GridScore] = field(default_factory=list)
 
     def batches(self) -> Iterator[tuple[Callable[[Block], None], float]]:
-        total, kept = self.sampler.steps, np.sort(list(self.recorder.slots))[::-1]
+        truth, times = self.plan.truth, self.plan.times
+        total, kept = len(times) - 1, np.sort(list(self.recorder.slots))[::-1]
         # Modes are mostly narrowest at the end, so a look there first makes a refusal quick.
         self._prepare(self._legs(total - 1, kept[:0]))
-        largest = max(slab.mesh.size for slab in self.truth.record.history.slabs)
+        largest = max(slab.mesh.size for slab in truth.record.history.slabs)
         size, legs = min(max(_NODES // largest, 1), _STEPS), []
         for k in range(total):
             for leg in self._legs(k, kept):
                 legs.append(leg)
-                if len(legs) == size or leg.end == self.times[-1]:
+                if len(legs) == size or leg.end == times[-1]:
                     yield partial(self._advance, legs, self._prepare(legs)), (k + 1) / total
                     self.calls += sum(score.calls for score in self._scores)
                     self.strays += sum(score.strays for score in self._scores)
                     legs, self._scores = [], []
 
     def _legs(self, k: int, kept: Array) -> list[_Leg]:
-        t, end = self.times[k : k + 2].tolist()
+        t, end = self.plan.times[k : k + 2].tolist()
         stops = [*kept[(kept < t) & (kept > end)].tolist(), end]
-        return [_Leg(t, stop, self.sampler.parts(k, t, stop), stop != end) for stop in stops]
+        return [_Leg(t, stop, self.plan.steps(k, stop), stop != end) for stop in stops]
 
     def _prepare(self, legs: list[_Leg]) -> dict[float, ScoreField]:
-        """The grid's score at the times that the legs need, once their correctors have passed."""
-        steps, fields = [step for leg in legs for step in leg.steps], {}
-        if not self.given:
-            times = list({t for step in steps for t in step.times})
-            spread = threads.spread if self.truth.dim == 2 else map  # 1D tables are mostly Python
-            fields = dict(zip(times, spread(self.truth.score_field, times), strict=True))
-        reverse = self._field(self.given or GridScore(fields))
-        for step in steps:
-            if isinstance(step, Corrector):
-                frame = fields[step.t].frame if fields else self.truth.frame(step.t)
-                stability.check_corrector(step, frame, reverse)
-        return fields
-
-    def _field(self, score: Callable[[Array, float], Array]) -> ReverseField:
-        return ReverseField(self.truth.sde.coefficients(self.truth.dim), score, self.walls.confine)
+        return self.plan.tables([step for leg in legs for step in leg.steps], self.walls.confine)
 
     def _advance(self, legs: list[_Leg], fields: dict[float, ScoreField], block: Block) -> None:
         self._scores.append(counted := GridScore(fields))
-        reverse = self._field(self.given or counted)
+        reverse = self.plan.field(counted, self.walls.confine)
         for leg in legs:
             moved = replace(block, stream=block.stream.copy()) if leg.aside else block
             for step in leg.steps:
                 moved.y = self.walls.reverse(moved.y, step(reverse, moved.y), moved.stream)
-            if leg.end in self.recorder.slots or leg.end == self.times[-1]:
+            if leg.end in self.recorder.slots or leg.end == self.plan.times[-1]:
                 # Noise from a long step may well exceed the width at its end, so both ends count.
-                frames = [self.truth.frame(t) for t in (leg.t, leg.end)]
+                frames = [self.plan.truth.frame(t) for t in (leg.t, leg.end)]
                 if not stability.remoteness(moved.y, frames) <= self.far:
-                    raise self._blown_up(moved.y, leg.end)
+                    raise self.plan.blown_up(moved.y, leg.end)
                 self.recorder.note(moved, leg.end)
         if not np.isfinite(block.y).all():
-            raise self._blown_up(block.y, legs[-1].end)
-
-    def _blown_up(self, y: Array, t: float) -> Exception:
-        advice = f'Take more steps than {self.sampler!r} does, or try schedule="log".'
-        if isinstance(self.sampler, PredictorCorrector):
-            advice += " Lower eta, too, if the density has steep edges."
-        if self.given:
-            advice += " Check the sign of score."
-        return stability.blown_up(y, t, advice)
+            raise self.plan.blown_up(block.y, legs[-1].end)

@@ -48,7 +48,7 @@ def check_corrector(step: Corrector, frame: Frame, field: ReverseField) -> None:
             f"eta = {step.eta:g} makes the corrector diverge at t = {step.t:g}: the narrowest "
             f"mode, near x = {arguments.place(centres[:, curvature.argmax()])}, has variance "
             f"{variance:.2g}, and eta must stay below twice that. Use eta <= {variance / 5:.1g}, "
-            "or a function of t that shrinks with the variance."
+            "a function of t that shrinks with the variance, or a small snr=."
         )
 
 

@@ -46,6 +46,33 @@ class Predictor:
 
 
 @dataclass(frozen=True)
+class Denoiser(Predictor):
+    """Y + h b̃, which is Tweedie's formula to first order in h."""
+
+    def __call__(self, field: ReverseField, y: Array) -> Move:
+        return Move(super().__call__(field, y).mean, 0.0, [[]] * len(y))
+
+
+@dataclass(frozen=True, eq=False)
+class Ancestral:
+    """gain · Y + pull · s + shift + root · G. Back to t0 it is Tweedie's formula, with no noise."""
+
+    t: float
+    gain: Array
+    pull: Array
+    shift: Array
+    root: Array
+
+    @property
+    def times(self) -> list[float]:
+        return [self.t]
+
+    def __call__(self, field: ReverseField, y: Array) -> Move:
+        mean = self.gain @ y + self.pull @ field.score(y, self.t) + self.shift[:, None]
+        return Move(mean, float(self.root.any()), self.root.tolist())
+
+
+@dataclass(frozen=True)
 class Corrector:
     """Y + η s + √(2η) ξ."""
 
@@ -81,4 +108,4 @@ class Flow:
         return Move(mean, 0.0, [[]] * len(y))
 
 
-Step: TypeAlias = Predictor | Corrector | Flow
+Step: TypeAlias = Predictor | Ancestral | Corrector | Flow
