@@ -4,7 +4,7 @@ Every figure of a comparison is a function of these counts, which add over block
 sides are rounded to the cells alike, so the cells' size costs a little power and never calibration.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from weakref import WeakKeyDictionary
 
@@ -12,16 +12,17 @@ import numpy as np
 
 from fplab.base import quadrature, threads
 from fplab.base.arguments import Array
+from fplab.checks.laws.shapes import gauss
 from fplab.model import confinement
 from fplab.model.domain import Interval
+from fplab.solver.axis import Axis
 from fplab.solver.history import Frame
 from fplab.solver.solution import Solution
 
 #: The fewest cells on an axis, in 1D and 2D. More would sharpen `ks`, and slow every comparison.
-_CELLS = (2**16, 480)
+CELLS = (2**16, 480)
 #: The mass of a cell that has none, so that a particle in it is very unlikely but has a logarithm.
 _EMPTY = 1e-24
-_GAUSS = (1 + np.array([-1, 1]) / np.sqrt(3)) / 2
 _BLOCK = 2**18
 _TURNS = np.arange(8) * np.pi / 8
 #: The unit vectors along which distributions are compared, in 1D and 2D.
@@ -32,12 +33,13 @@ DIRECTIONS = (np.ones((1, 1)), np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 class Cells:
     """The first and last cell of each axis have no width, and take what is beyond the grid."""
 
-    frame: Frame
     domain: tuple[Interval, ...]
     edges: list[Array]
     #: Conditioned on survival, like `density`.
     mass: Array
     density: Array
+    #: The mesh's axes, if the cells are equal parts of them.
+    axes: tuple[Axis, ...] = ()
 
     @property
     def dim(self) -> int:
@@ -81,19 +83,20 @@ def cells_at(truth: Solution, t: float) -> Cells:
 
 def _cells(frame: Frame, domain: tuple[Interval, ...]) -> Cells:
     axes = frame.mesh.axes
-    edges = [axis.divided(max(_CELLS[len(axes) - 1], 2 * axis.n)) for axis in axes]
-    widths = [np.diff(line) for line in edges]
-    nodes = [
-        (line[:-1, None] + width[:, None] * _GAUSS).ravel()
-        for line, width in zip(edges, widths, strict=True)
-    ]
-    density = np.maximum(frame.on_lines(nodes), 0).reshape([len(line) for line in nodes])
-    for _ in axes:
+    edges = [axis.divided(max(CELLS[len(axes) - 1], 2 * axis.n)) for axis in axes]
+    nodes = [gauss(line, 2)[0] for line in edges]
+    density = frame.on_lines(nodes).reshape([len(line) for line in nodes])
+    return replace(from_nodes(density, edges, domain), axes=axes)
+
+
+def from_nodes(density: Array, edges: list[Array], domain: tuple[Interval, ...]) -> Cells:
+    """From a density at two Gauss nodes of each cell."""
+    density = np.maximum(density, 0)
+    for _ in edges:
         density = ((density[::2] + density[1::2]) / 2).T
     mass = density * quadrature.volumes(edges)
     total = mass.sum()
     return Cells(
-        frame,
         domain,
         [np.pad(line, 1, "edge") for line in edges],
         np.maximum(np.pad(mass / total, 1), _EMPTY),
@@ -130,10 +133,14 @@ def _tally(cells: Cells, x: Array) -> Tally:
         nan, x = int((~finite).sum()) - infinite, x[finite]
     x = confinement.wrapped(x, cells.domain)
     flat, beyond = np.zeros(len(x), np.intp), np.empty((cells.dim, len(x)))
-    for k, (axis, size) in enumerate(zip(cells.frame.mesh.axes, cells.mass.shape, strict=True)):
+    for k, (edges, size) in enumerate(zip(cells.edges, cells.mass.shape, strict=True)):
         line = x[:, k]
-        inside = line.clip(axis.lower, axis.upper)
-        cell = ((axis.index(inside) + 0.5) * ((size - 2) / axis.n)).astype(np.intp)
+        inside = line.clip(edges[0], edges[-1])
+        if cells.axes:
+            axis = cells.axes[k]
+            cell = ((axis.index(inside) + 0.5) * ((size - 2) / axis.n)).astype(np.intp)
+        else:
+            cell = edges.searchsorted(inside, "right") - 2
         beyond[k] = line - inside
         flat = flat * size + 1 + cell.clip(0, size - 3) + (line > inside) - (line < inside)
     counts = np.bincount(flat, minlength=cells.mass.size).reshape(cells.mass.shape)

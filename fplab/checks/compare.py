@@ -13,16 +13,21 @@ from fplab.base.errors import InputError
 from fplab.checks import binomial, distances, significance
 from fplab.checks.bins import Bins, bins_for
 from fplab.checks.cells import Cells, Tally, cells_at, tally
+from fplab.checks.law import Law
+from fplab.checks.laws import gaps
+from fplab.checks.laws.shapes import Gridded
 from fplab.model.domain import Interval
 from fplab.particles import survival
 from fplab.solver.export import provenance
 from fplab.solver.solution import Solution
 
 DISTANCES = ("tv", "ks", "w1")
+#: Two known laws are shown on the bins of this many particles.
+_AS_IF = 10**7
 
 
 def compare(
-    samples: Any, truth: Solution, t: float | None = None, *, survivors: bool | None = None
+    samples: Any, truth: Solution | Law, t: float | None = None, *, survivors: bool | None = None
 ) -> xr.Dataset:
     """How far independent particles are from the true density at forward time `t`.
 
@@ -36,33 +41,80 @@ def compare(
     `survivors` says whether the absorbed were left out. By default they were if no point is NaN.
     A reverse run during which walls absorb has another law, and is refused.
 
+    Either side may be the result of `law`. With no particles on either, the floors are the two
+    sides' numerical errors, `residual` is the plain difference, and `p_value` is NaN.
+
     >>> import numpy as np, fplab as fp
     >>> truth = fp.solve(fp.SDE("-x", "sqrt(2)"), fp.Gaussian(0, std=1), t=1)
     >>> x = np.random.default_rng(0).normal(size=100_000)
     >>> [bool(fp.compare(k * x, truth, t=1).p_value > 1e-3) for k in (1, 1.02)]
     [True, False]
     """
-    if not isinstance(truth, Solution):
+    if isinstance(samples, Law) and not isinstance(truth, Solution | Law):
+        samples, truth = truth, samples
+    if not isinstance(truth, Solution | Law):
         raise InputError(
-            f"truth = {reprlib.repr(truth)} must come from fp.solve. "
+            f"truth = {reprlib.repr(truth)} must come from fp.solve or fp.law. "
             "The order is fp.compare(samples, truth)."
         )
-    x, time = _particles(samples, truth, t)
+    if isinstance(samples, Law) or (isinstance(samples, Solution) and isinstance(truth, Law)):
+        return _between(samples, truth, t)
     made = samples.attrs if isinstance(samples, xr.DataArray) else {}
-    survival.check_comparable(made, time)
-    cells = cells_at(truth, time)
-    found = _findings(cells, tally(cells, x), truth, survivors)
-    if truth.error.l1**2 * len(x) > 1:
+    if isinstance(truth, Law):
+        x, time = _particles(samples, truth, truth.time if t is None else t)
+        cells, error, origin = truth.blurred_cells, float(truth.error), truth.attrs | made
+        lost_share, origin["compared_with"] = None, repr(truth)
+    else:
+        x, time = _particles(samples, truth, t)
+        survival.check_comparable(made, time)
+        cells, error, origin = cells_at(truth, time), truth.error.l1, made | provenance(truth)
+        # A share below the solver's error is not known to be any smaller than that.
+        lost = float(np.clip(1 - truth.frame(time).mass, error, 1 - 1e-15))
+        lost_share = lost if truth.exit_walls else None
+    found = _findings(cells, tally(cells, x), truth, lost_share, survivors)
+    if error**2 * len(x) > 1:
+        whose, call = ("law", "Compute it") if isinstance(truth, Law) else ("solution", "Solve")
         warnings.warn(
-            f"The solution's own error, up to {truth.error.l1:.1g}, may show in {len(x):,} "
-            f"particles and make p_value too small. Solve with tol={0.1 / len(x) ** 0.5:.0e}.",
+            f"The {whose}'s own error, up to {error:.1g}, may show in {len(x):,} "
+            f"particles and make p_value too small. {call} with tol={0.1 / len(x) ** 0.5:.0e}.",
             stacklevel=2,
         )
-    found.attrs = made | provenance(truth) | found.attrs
-    return found if truth.stationary else found.assign_coords(time=time)
+    found.attrs = origin | found.attrs
+    timeless = isinstance(truth, Solution) and truth.stationary
+    return found if timeless else found.assign_coords(time=time)
 
 
-def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
+def _between(one: Solution | Law, other: Solution | Law, t: Any) -> xr.Dataset:
+    """Two known laws. `t` picks a solution's time, which is by default the law's."""
+    law = next(side for side in (one, other) if isinstance(side, Law))
+    if one.domain != other.domain:
+        raise InputError(
+            f"The two sides live on different domains, {one.domain} and {other.domain}. "
+            "Compare laws of one dimension, between the same walls."
+        )
+    time = law.time if t is None else arguments.number(t, "t")
+    sides, error = [], 0.0
+    for side in (one, other):
+        if isinstance(side, Law):
+            sides.append(side.shape)
+            error += side.error
+        else:
+            survival.check_comparable(law.attrs, time)
+            sides.append(Gridded(side.frame(time)))
+            error += side.error.l1 / max(side.mass(time), 1e-300)
+    found = gaps.between(sides[0], sides[1], law.domain, error)
+    bins = bins_for(found.cells, _AS_IF)
+    figures: dict[str, Any] = {"p_value": np.nan}
+    for name in DISTANCES:
+        figures |= {name: getattr(found.gap, name), f"{name}_floor": getattr(found.floor, name)}
+    shares, masses = bins.gather(found.masses), bins.gather(found.cells.mass)
+    dataset = _histogram(bins, shares, masses, 1, _axes(law, figures))
+    dataset["residual"] = dataset["histogram"] - dataset["density"]
+    dataset.attrs = law.attrs | {"compared_with": repr(one if other is law else other)}
+    return dataset.assign(figures).assign_coords(time=time)
+
+
+def _particles(samples: Any, truth: Solution | Law, t: Any) -> tuple[Array, float]:
     if isinstance(samples, xr.DataArray):
         if "time" in samples.dims:
             samples = _kept(samples, t)
@@ -72,7 +124,7 @@ def _particles(samples: Any, truth: Solution, t: Any) -> tuple[Array, float]:
             samples = samples.transpose("particle", ...)
         if "axis" in samples.dims and set(samples["axis"].values) == set(truth.names):
             samples = samples.sel(axis=list(truth.names))
-    if t is None and truth.stationary:
+    if t is None and isinstance(truth, Solution) and truth.stationary:
         t = truth.t1
     if t is None:
         raise InputError("These points do not know their time. Give it: compare(x, truth, t=...).")
@@ -99,10 +151,13 @@ def _kept(samples: xr.DataArray, t: Any) -> xr.DataArray:
     return samples.isel(time=matches[0])
 
 
-def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None) -> xr.Dataset:
+def _findings(
+    cells: Cells, seen: Tally, truth: Solution | Law, share: float | None, survivors: bool | None
+) -> xr.Dataset:
+    """`share` is what the walls should have absorbed, if any does."""
     if survivors is None:
         survivors = not seen.nan
-    absorbed = seen.nan if truth.exit_walls and not survivors else 0
+    absorbed = seen.nan if share is not None and not survivors else 0
     placed = int(seen.counts.sum())
     total = placed + seen.nan + seen.infinite
     n, rng = total - absorbed, significance.jitter(np.append(seen.counts, absorbed))
@@ -115,22 +170,23 @@ def _findings(cells: Cells, seen: Tally, truth: Solution, survivors: bool | None
     if n:
         figures |= distances.over_bins(counts, masses, n) | distances.along_lines(cells, seen, n)
     figures |= {"n": total, "outside": placed - int(counts.sum()), "not_finite": n - placed}
-    if truth.exit_walls and not survivors:
-        # A share below the solver's error is not known to be any smaller than that.
-        share = float(np.clip(1 - cells.frame.mass, truth.error.l1, 1 - 1e-15))
+    if share is not None and not survivors:
         tests["absorbed"] = significance.absorbed_test(absorbed, total, share, rng)
         figures |= {"absorbed": absorbed / total, "absorbed_expected": share}
     figures |= {
         "p_value": significance.combined(tests),
         "tests": xr.DataArray([*tests.values()], {"test": [*tests]}),
     }
+    return _histogram(bins, counts, masses, max(n, 1), _axes(truth, figures)).assign(figures)
+
+
+def _axes(truth: Solution | Law, figures: dict[str, Any]) -> dict[str, Interval]:
     # An axis may well be called n.
     taken = {*figures, "histogram", "density", "residual", "test", "time"}
-    axes = {
+    return {
         name + "_" * (name in taken): ends
         for name, ends in zip(truth.names, truth.domain, strict=True)
     }
-    return _histogram(bins, counts, masses, max(n, 1), axes).assign(figures)
 
 
 def _histogram(

@@ -66,6 +66,13 @@ def along_lines(cells: Cells, seen: Tally, n: int) -> dict[str, float]:
     }
 
 
+def between(cells: Cells, masses: Array) -> tuple[float, float]:
+    """`ks` and `w1` from other masses on the same cells."""
+    (scaled, plain), masses = _projections(cells), masses.ravel()
+    w1 = np.mean([line.integral(line.gap(masses, 1)) for line in plain])
+    return min(max(float(line.gap(masses, 1).max()) for line in scaled), 1), float(w1)
+
+
 def over_bins(counts: Array, masses: Array, n: int) -> dict[str, float]:
     """`tv` with its floor. All that is in no bin counts as one more bin."""
     shares, masses = (np.append(part, 1 - part.sum()) for part in (counts / n, masses))

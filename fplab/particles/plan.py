@@ -1,7 +1,7 @@
 """A sampler on a solution: its steps and the scores that they need, for particles and laws."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,19 +86,23 @@ class Plan:
         return sampler.eta[k] if isinstance(sampler.eta, tuple) else sampler.eta
 
     def tables(
-        self, steps: Sequence[Step], confine: Callable[[Array], Array]
+        self,
+        steps: Sequence[Step],
+        confine: Callable[[Array], Array],
+        known: Mapping[float, ScoreField] | None = None,
     ) -> dict[float, ScoreField]:
         """The grid's score at the times that the steps need, once their correctors have passed."""
         fields = {}
         if self.score is None:
-            times = list({t for step in steps for t in step.times})
+            needed = {t for step in steps for t in step.times}
+            fields = {t: table for t, table in (known or {}).items() if t in needed}
+            times = list(needed - set(fields))
             wide = self.truth.dim == 2 and len(times) > 2  # 1D tables are mostly Python
             spread = threads.spread if wide else map
-            fields = dict(zip(times, spread(self.truth.score_field, times), strict=True))
-        reverse = self.field(GridScore(fields), confine)
+            fields |= dict(zip(times, spread(self.truth.score_field, times), strict=True))
         for step in dict.fromkeys(step for step in steps if isinstance(step, Corrector)):
             frame = fields[step.t].frame if fields else self.truth.frame(step.t)
-            stability.check_corrector(step, frame, reverse)
+            stability.check_corrector(step, frame, self.field(GridScore(fields), confine))
         return fields
 
     def field(

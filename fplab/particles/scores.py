@@ -1,7 +1,8 @@
 """The score that a sampler runs on: the grid's, or the user's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,15 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import Diverged
 from fplab.model import callables
+from fplab.solver.history import Frame
+from fplab.solver.mesh import Mesh
 from fplab.solver.score_field import ScoreField
+
+#: The multiple of the lowest trusted density below which `FineScore` keeps to the tables. Lower would
+#: reach the density's own noise, and higher would leave more of the ripple.
+_HIGH = 100.0
+#: Its tables are this much finer, in 1D and 2D. The ripple falls with the fourth power.
+_FINER = (4, 3)
 
 
 @dataclass
@@ -24,6 +33,37 @@ class GridScore:
     def __call__(self, y: Array, t: float) -> Array:
         s, strays = self.fields[t](y)
         self.calls, self.strays = self.calls + y.shape[1], self.strays + strays
+        return s
+
+
+@dataclass(frozen=True)
+class FineScore:
+    """The same, from finer tables wherever the density is high.
+
+    A table's slight ripple moves no particle visibly, but a flow leaves it in the density.
+    """
+
+    fields: dict[float, ScoreField]
+
+    @cached_property
+    def _finer(self) -> dict[float, ScoreField]:
+        def refined(table: ScoreField) -> ScoreField:
+            axes = table.frame.mesh.axes
+            mesh = Mesh(tuple(replace(axis, n=_FINER[len(axes) - 1] * axis.n) for axis in axes))
+            values = table.frame.on_lines([axis.nodes for axis in mesh.axes])
+            return ScoreField(Frame(mesh, values), table.floor)
+
+        return {t: refined(table) for t, table in self.fields.items()}
+
+    def __call__(self, y: Array, t: float) -> Array:
+        table = self.fields[t]
+        s, p = table(y)[0], table.frame.evaluate(np.ascontiguousarray(y.T))[:, 0] / table.floor
+        high = np.flatnonzero(p > 2)
+        # The weight is smooth in p, as a switch would put a jump into the score.
+        weight = 1 / (1 + (_HIGH / p[high]) ** 2)
+        fine = self._finer[t](y.take(high, axis=1))[0]
+        for row, better in zip(s, fine, strict=True):
+            row[high] += weight * (better - row[high])
         return s
 
 

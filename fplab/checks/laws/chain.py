@@ -1,0 +1,191 @@
+"""A law taken through all the steps of a plan, with an account of its errors.
+
+A step never increases the L1 distance between two laws. So the sum of the errors that the steps
+make bounds the error at the end.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.errors import InputError, Unresolved
+from fplab.checks.laws import branches, lattice
+from fplab.checks.laws.lattice import Allowance, Fineness, Pushed, Source
+from fplab.checks.laws.shapes import Atoms, Shape
+from fplab.checks.laws.spectrum import Spectrum
+from fplab.particles.dynamics import ReverseField
+from fplab.particles.moves import Move, inner, varies
+from fplab.particles.plan import Plan
+from fplab.particles.scores import FineScore, GridScore
+from fplab.particles.steps import Ancestral, Denoiser, Flow, Step
+from fplab.particles.streams import Stream, sequence
+from fplab.particles.walls import Walls
+
+#: The most points that a step, and so a user's score, gets at once.
+_BLOCK = 65536
+#: The work of a run in nominal nanoseconds, in 1D and 2D: so much, and more for each step.
+#: It is counted in operations, so that load never changes a result.
+_WORK, _WORK_EACH = (3e9, 1.5e10), (1e6, 3e7)
+#: Steps aim at this share of their part of the tolerance. On a smooth law that costs little.
+_AIM = 0.1
+
+
+class Effort(NamedTuple):
+    #: The L1 error that is aimed at, and the one at which to give up.
+    tol: float
+    ceiling: float
+    #: A factor on the work that may be spent.
+    work: float = 1.0
+
+
+class Outcome(NamedTuple):
+    shape: Shape
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    plan: Plan
+    start: Source
+    #: The width of a Gaussian that blurs the start.
+    blur: float
+    effort: Effort
+    #: How the grid's score is looked up. By default it is just as particles do it.
+    lookup: type[GridScore | FineScore] = GridScore
+
+    @cached_property
+    def _walls(self) -> Walls:
+        truth, times = self.plan.truth, self.plan.times
+        return Walls(truth.sde.coefficients(truth.dim), truth.sample(8, times[0], seed=0), times)
+
+    def run(self, report: Callable[[float], None]) -> Outcome:
+        plan = self.plan
+        groups = [plan.steps(k) for k in range(len(plan.times) - 1)]
+        # Modes are mostly narrowest at the end, so a look there first makes a refusal quick.
+        plan.tables(groups[-1], self._walls.confine)
+        steps = [step for group in groups for step in group]
+        if isinstance(self.start, Atoms) and not self.blur and all(map(_noiseless, steps)):
+            raise InputError(
+                f"{plan.sampler!r} has no noise, so it takes a start of single points to single "
+                "points, which have no density. Give them a bandwidth, or move them by fp.sample."
+            )
+        mapped = 0
+        while plan.truth.dim == 1 and mapped < len(steps) and _noiseless(steps[-1 - mapped]):
+            mapped += 1
+        noisy, last = steps[: len(steps) - mapped], steps[len(steps) - mapped :]
+        with np.errstate(all="ignore"):
+            law, error = self._through(noisy, report)
+            shape = law.shape if isinstance(law, Spectrum) else law
+            assert not isinstance(shape, Atoms)
+            if last:
+                move = partial(self._mapped, list(self._fields(last)))
+                shape, more = branches.push(shape, move, self.effort.tol)
+                error += more
+                self._check(error, plan.times[-1], _SINGULAR)
+        return Outcome(shape, error)
+
+    def _fields(self, steps: list[Step]) -> Iterator[tuple[Step, ReverseField]]:
+        confine, tables = self._walls.confine, None
+        for step in steps:
+            tables = self.plan.tables([step], confine, tables)
+            yield step, self.plan.field(self.lookup(tables), confine)
+
+    def _through(self, steps: list[Step], report: Callable[[float], None]) -> tuple[Source, float]:
+        domain, dim, effort = self.plan.truth.domain, self.plan.truth.dim, self.effort
+        found, kinds = Pushed(self.start), dict[type, Fineness]()
+        work = effort.work * (_WORK[dim - 1] + _WORK_EACH[dim - 1] * len(steps))
+        aim = _AIM * effort.tol / max(len(steps), 10)
+        if self.blur:
+            variances = np.array([[self.blur**2], [self.blur**2], [0]])
+            allowed = Allowance(aim, aim, work / 4)
+            fineness = Fineness(np.ones(dim))
+            found = lattice.push(found, lambda y: (y, variances), domain, fineness, allowed)
+        error = found.error
+        for done, (step, field) in enumerate(self._fields(steps)):
+            # What smooth steps leave unspent goes to the last ones, which are the roughest.
+            left = len(steps) - done
+            accepted = max(
+                (0.7 * effort.tol - error) / (left + 0.3), error / 4 / (left + 2), 3 * aim
+            )
+            allowed = Allowance(aim, accepted, max(work, 0) / (left + 1) * min(2, left**0.5))
+            fineness = kinds.setdefault(type(step), Fineness(np.ones(dim)))
+            found = lattice.push(
+                found, partial(self._moved, step, field), domain, fineness, allowed
+            )
+            error, work = error + found.error, work - found.work
+            self._check(error, step.t, _reason(found))
+            report((done + 1) / len(steps))
+        return found.law, error
+
+    def _move(self, step: Step, field: ReverseField, y: Array) -> Move:
+        move = step(field, y)
+        if not np.abs(move.mean).max() < 1e150:
+            raise self.plan.blown_up(move.mean, step.t)
+        return move
+
+    def _moved(self, step: Step, field: ReverseField, y: Array) -> tuple[Array, Array]:
+        means, covariances = [], []
+        for first in range(0, y.shape[1], _BLOCK):
+            points = y[:, first : first + _BLOCK].copy()
+            move = self._move(step, field, self._walls.confine(points))
+            self._check_walls(y[:, first : first + _BLOCK], move)
+            # Wrapping the points must not tear the means apart.
+            means.append(move.mean + (y[:, first : first + _BLOCK] - points))
+            top, bottom = move.sigma[0], move.sigma[-1]
+            entries = [inner(top, top), inner(bottom, bottom), inner(top, bottom) * (len(y) - 1)]
+            shape = points.shape[1] if any(map(varies, entries)) else 1
+            covariances.append(move.scale**2 * np.array([np.resize(e, shape) for e in entries]))
+        if not all(np.isfinite(part).all() for part in covariances):
+            raise InputError(
+                f"The noise is not finite at t = {step.t:g}, at places that the sampler reaches. "
+                "State where the SDE lives with domain=fp.Interval(...)."
+            )
+        if any(part.shape[1] > 1 or (part != covariances[0]).any() for part in covariances):
+            sized = zip(covariances, means, strict=True)
+            covariances = [np.hstack([np.broadcast_to(c, (3, m.shape[1])) for c, m in sized])]
+        return np.hstack(means), covariances[0]
+
+    def _check_walls(self, y: Array, move: Move) -> None:
+        if move.scale or len(y) == 2:
+            for axis in self.plan.truth.domain:
+                if not axis.periodic and axis.ends != ("open", "open"):
+                    raise Unresolved("fp.law cannot follow noise at a wall. Use fp.sample.")
+
+    def _mapped(self, steps: list[tuple[Step, ReverseField]], y: Array) -> Array:
+        out, unused = self._walls.confine(y.copy()), Stream(sequence(0, 0, 0))
+        for first in range(0, y.shape[1], _BLOCK):
+            block = out[:, first : first + _BLOCK]
+            for step, field in steps:
+                block = self._walls.reverse(block, self._move(step, field, block), unused)
+            out[:, first : first + _BLOCK] = block
+        return out
+
+    def _check(self, error: float, t: float, reason: str) -> None:
+        if not error <= self.effort.ceiling:
+            raise Unresolved(
+                f"The law of {self.plan.sampler!r} is off by up to {error:.2g} in L1 by t = {t:g}, "
+                f"and at most {self.effort.ceiling:g} is allowed. {reason} Take more steps, give a "
+                "larger tol=, or use fp.sample."
+            )
+
+
+_SINGULAR = (
+    "It has structure too fine to resolve: the sampler folds it, piles it up or spreads it very "
+    "far, and adds too little noise to smooth that."
+)
+
+
+def _reason(found: Pushed) -> str:
+    if found.loss + found.dropped >= found.doubt:
+        return _SINGULAR
+    return "The score or the start is too rough: it jumps, or is noisy, where there is much mass."
+
+
+def _noiseless(step: Step) -> bool:
+    return isinstance(step, Flow | Denoiser) or (
+        isinstance(step, Ancestral) and not step.root.any()
+    )

@@ -1,0 +1,213 @@
+"""One step of a law in free space: how fine the rules and the lattice have to be for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.checks.laws import shapes, spectrum
+from fplab.checks.laws.shapes import Atoms, Rules, Shape
+from fplab.checks.laws.spectrum import BLUR, Cloud, Deposit, Spectrum
+from fplab.model.domain import Interval
+
+Source: TypeAlias = Spectrum | Shape | Atoms
+#: From (d, n) points to the means and the covariances of a `Cloud`.
+Mover: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+#: The most nodes of a rule or a lattice, which take about 0.5 GB.
+MOST_NODES = 2**21
+#: Cells to a standard deviation of the noise that resolve whatever it blurs.
+_RESOLVING = 3.1
+#: A panel of a Gauss rule is so many cells wide.
+_PANEL = 3.0
+#: Nominal nanoseconds for a node of a lattice, a point, and a cell that a point is spread over.
+_NODE, _POINT, _CELL = 60.0, 120.0, 0.3
+#: The factors by which the fineness changes after a failure, a near miss, and an easy step.
+_RETRY, _FIRMER, _LOOSER = 1.5, 1.06, 0.96
+_ATTEMPTS = 24
+#: When work is short, the rules may stay this much finer than the lattice.
+_KEPT = 2.0
+#: Cells are slightly oblong, so that no diagonal jump of the score runs along the nodes.
+_OBLONG = np.array([1.0, 0.957])
+
+
+class Allowance(NamedTuple):
+    #: In L1: what is negligible, and the error above which a step is taken again.
+    aim: float
+    accepted: float
+    #: In nominal nanoseconds.
+    work: float
+
+
+class Pushed(NamedTuple):
+    law: Source
+    #: The narrowest cells that the next step need consider.
+    pitch: Array | float = 0.0
+    #: In L1, by cause: the rules, the cells, and the mass that was left out.
+    doubt: float = 0.0
+    loss: float = 0.0
+    dropped: float = 0.0
+    work: float = 0.0
+
+    @property
+    def error(self) -> float:
+        return self.doubt + self.loss + 2 * self.dropped
+
+
+@dataclass
+class Fineness:
+    """What one kind of step has needed lately, beyond what resolves the law that it begins with."""
+
+    #: For each axis, of both the rules and the lattice; and of the rules alone.
+    both: Array
+    rules: float = 1.0
+    #: The work for each node of the rules.
+    rate: float = _NODE + _POINT
+
+
+def push(
+    before: Pushed,
+    move: Mover,
+    domain: tuple[Interval, ...],
+    fineness: Fineness,
+    allowed: Allowance,
+) -> Pushed:
+    """The law after a move."""
+    source, dim, work = before.law, len(domain), 0.0
+    # Errors ring far into the tails, where no true mass is, and must not pile up there.
+    faint = max(allowed.aim / 10, min(before.loss, allowed.accepted))
+    lengths, natural = _extent(source, max(allowed.aim, before.doubt))
+    # Only a step's errors may call for finer cells, or they would chase the errors made before.
+    needed, natural = natural, np.maximum(natural * _OBLONG[:dim], before.pitch)
+    best: Pushed | None = None
+    for _ in range(_ATTEMPTS):
+        nodes = prod(lengths / natural * fineness.both * fineness.rules) * _density(source)
+        most = min(max(allowed.work / fineness.rate, 64**dim), MOST_NODES)
+        if spent := nodes > most and not isinstance(source, Atoms):
+            excess, nodes = (nodes / most) ** (1 / dim), most
+            shed = min(excess, max(fineness.rules / _KEPT, 1))
+            fineness.rules, fineness.both = fineness.rules / shed, fineness.both * shed / excess
+        wanted = natural / fineness.both
+        pitch = np.minimum(wanted / fineness.rules, np.inf if spent else 1.3 * needed)
+        rules = _rules(source, pitch, faint)
+        cloud = _trimmed(Cloud(rules, *move(rules.points)), lengths, faint)
+        resolving, growth = _narrowest(cloud.covariances, dim) / _RESOLVING, _growth(cloud)
+        room = int(min(max(allowed.work / _NODE, 64**dim), MOST_NODES))
+        box = spectrum.box_for(cloud, domain, np.maximum(wanted * growth, resolving), faint, room)
+        found = spectrum.deposit(cloud, domain, box, allowed.accepted / 8)
+        cost = len(cloud.rules.masses) * (_POINT + _CELL * found.footprint)
+        fineness.rate, error = _NODE + cost / nodes, found.doubt + found.loss
+        work += cost + _NODE * (nodes + prod(box.sizes))
+        errors = found.doubt, found.loss, cloud.rules.dropped
+        result = Pushed(found.spectrum, natural * growth, *errors)
+        best = result if best is None or result.error < best.error else best
+        again = error > allowed.accepted and not spent and prod(box.sizes) < room
+        if error > allowed.accepted / 2:
+            stretched = found.doubt > found.loss and (
+                (wanted * growth <= resolving).all()
+                or _stretch(cloud, move, pitch, box) > found.doubt / 30
+            )
+            far = dim == 1 and error > 100 * allowed.accepted
+            _refine(fineness, found, stretched, _RETRY ** (1 + far) if again else _FIRMER)
+        elif error < allowed.accepted / 5:
+            fineness.rules = max(fineness.rules * _LOOSER, 1)
+            fineness.both = np.maximum(fineness.both * _LOOSER, np.minimum(fineness.both, 1))
+        if not again:
+            break
+    assert best
+    return best._replace(work=work)
+
+
+def _refine(fineness: Fineness, found: Deposit, stretched: bool, factor: float) -> None:
+    """Rules that a smooth move pulls apart need more points. But a move that ripples leaves its
+    ripples in the law, where they would go unseen between the cells, so those must follow."""
+    if stretched:
+        fineness.rules *= factor
+    elif found.doubt > found.loss:
+        fineness.both = fineness.both * factor
+    else:
+        fineness.both = fineness.both * np.where(found.blame >= found.blame.max() / 30, factor, 1)
+
+
+def _extent(source: Source, level: float) -> tuple[Array, Array]:
+    """Of each axis: the source's length, and cells that resolve it."""
+    if isinstance(source, Spectrum):
+        return source.lengths, source.pitch(level)
+    if isinstance(source, Atoms):
+        lengths = np.ptp(source.points, axis=0) + 1e-3 * np.abs(source.points).max(axis=0)
+        lengths = np.where(lengths > 0, lengths, 1.0)
+        return lengths, lengths / 64
+    lengths = np.array([line[-1] - line[0] for line in source.edges])
+    return lengths, lengths / [_PANEL * (len(line) - 1) for line in source.edges]
+
+
+def _density(source: Source) -> float:
+    """The nodes of a rule to each cell."""
+    if isinstance(source, Spectrum | Atoms):
+        return 1.0
+    return float((1.5 * shapes.ORDERS[0] / _PANEL) ** len(source.edges))
+
+
+def _rules(source: Source, pitch: Array, faint: float) -> Rules:
+    if isinstance(source, Spectrum):
+        return source.rules(pitch, faint)
+    if isinstance(source, Atoms):
+        return source.rules()
+    edges = [
+        shapes.divided(line, np.ceil(np.diff(line) / (_PANEL * cell)))
+        for line, cell in zip(source.edges, pitch, strict=True)
+    ]
+    return shapes.rules_on(source, edges, faint)
+
+
+def _trimmed(cloud: Cloud, lengths: Array, faint: float) -> Cloud:
+    """Without the few light points that a steep drift throws far beyond all others."""
+    if (np.ptp(cloud.means, axis=1) < 2 * lengths).all():
+        return cloud
+    (points, masses, split, dropped), kept = cloud.rules, np.ones(cloud.means.shape[1], bool)
+    for row in cloud.means:
+        order = row.argsort()
+        for side in (order, order[::-1]):
+            kept[side[np.abs(masses[side]).cumsum() < faint]] = False
+    dropped += float(np.abs(masses[~kept]).sum()) / 2
+    rules = Rules(points[:, kept], masses[kept], int(kept[:split].sum()), dropped)
+    varied = cloud.covariances.shape[1] > 1
+    return Cloud(rules, cloud.means[:, kept], cloud.covariances[:, kept if varied else slice(None)])
+
+
+def _narrowest(covariances: Array, dim: int) -> Array:
+    """The least standard deviation along each axis, with the other held fixed."""
+    if dim == 1:
+        return np.sqrt(covariances[:1].min(axis=1))
+    variances, shared = covariances[:2], covariances[2]
+    others = np.where(variances[::-1] > 0, variances[::-1], 1)
+    return np.sqrt((variances - shared**2 / others).min(axis=1).clip(0))
+
+
+def _growth(cloud: Cloud) -> Array:
+    """The factor by which the move stretches each axis, on the whole."""
+    split = cloud.rules.split
+    masses = np.abs(cloud.rules.masses[:split])
+    both = np.concatenate([cloud.rules.points[:, :split], cloud.means[:, :split]])
+    both -= (both @ masses / masses.sum())[:, None]
+    before, after = (both**2 @ masses).reshape(2, -1)
+    return np.sqrt(np.divide(after, before, np.ones(len(after)), where=(before > 0) & (after > 0)))
+
+
+def _stretch(cloud: Cloud, move: Mover, pitch: Array, box: spectrum.Box) -> float:
+    """The error that comes from neighbours of a rule landing too far apart."""
+    stride = cloud.rules.split // 4096 + 1
+    chosen, dim = slice(0, cloud.rules.split, stride), len(pitch)
+    points, covariances = cloud.rules.points[:, chosen], cloud.covariances[:dim]
+    widths = covariances[:, chosen] if covariances.shape[1] > 1 else covariances
+    widths = widths + (0.8 * BLUR * box.lengths / box.sizes)[:, None] ** 2
+    total = 0.0
+    for step in np.diag(pitch):
+        gaps = ((move(points + step[:, None])[0] - cloud.means[:, chosen]) ** 2 / widths).sum(
+            axis=0
+        )
+        total += np.abs(cloud.rules.masses[chosen]) @ np.exp(-2 * np.pi**2 / (gaps + 1e-9))
+    return stride * total
