@@ -15,8 +15,8 @@ from fplab.solver.history import Frame
 from fplab.solver.mesh import Mesh
 from fplab.solver.score_field import ScoreField
 
-#: The multiple of the lowest trusted density below which `FineScore` keeps to the tables. Lower would
-#: reach the density's own noise, and higher would leave more of the ripple.
+#: The multiple of the lowest trusted density below which `FineScore` keeps to the tables. Lower
+#: would reach the density's own noise, and higher would leave more of the ripple.
 _HIGH = 100.0
 #: Its tables are this much finer, in 1D and 2D. The ripple falls with the fourth power.
 _FINER = (4, 3)

@@ -91,9 +91,10 @@ def push(source: Shape, move: Callable[[Array], Array], tol: float) -> tuple[Bra
         index = np.arange(len(owner)) - (parts.cumsum() - parts)[owner]
         shares, ends = (index[:, None] + [0, 1]) / parts[owner, None], pieces.spans[cut][owner]
         new = _fitted(source, move, ends[:, :1] * (1 - shares) + ends[:, 1:] * shares)
-        # Where F is only rounded, as by a float32 score, smaller pieces do worse.
+        # Where F is only rounded, as by a float32 score, all the smaller pieces do worse.
         after = np.bincount(owner, new.errors)
-        noisy = (after > 1.5 * pieces.errors[cut]) & (after < 0.01 * pieces.masses[cut])
+        even = np.minimum.reduceat(new.errors, parts.cumsum() - parts) * parts > 0.3 * after
+        noisy = even & (after > 1.5 * pieces.errors[cut]) & (after < 0.01 * pieces.masses[cut])
         done.append(pieces(cut[noisy])._replace(errors=after[noisy]))
         pieces = _joined([pieces(np.setdiff1d(order, cut)), new(~noisy[owner])])
     pieces = _joined([pieces, *done])
