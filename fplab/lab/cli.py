@@ -135,6 +135,68 @@ def check(
     raise typer.Exit(EXITS[found.status])
 
 
+@app.command()
+def verify(
+    study: StudyFile,
+    sampler: Annotated[
+        str,
+        typer.Argument(metavar="FILE.py:FUNCTION", help="A function run(model, x, times, rng)."),
+    ],
+    predicts: Annotated[
+        str,
+        typer.Option(help="What the model gives: score, noise, data, v_prediction or velocity."),
+    ] = "score",
+    time: Annotated[
+        str, typer.Option(help="How the sampler counts time: t, sigma or index.")
+    ] = "t",
+    array: Annotated[str, typer.Option(help="Its arrays: numpy, torch or jax.")] = "numpy",
+    cutoff: Annotated[
+        float | None, typer.Option(help="The forward time to stop at; by default the study's.")
+    ] = None,
+    schedule: Annotated[
+        str | None, typer.Option(help="uniform, log, karras, or falling times such as 1,0.1,0.01.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default the study's, or 0.")] = None,
+    resolution: Annotated[
+        float | None, typer.Option(help="The smallest bias to look for, as a KS distance.")
+    ] = None,
+    effort: Annotated[float, typer.Option(help="Multiplies the work that is allowed.")] = 1.0,
+    json: Json = False,
+) -> None:
+    """Judge a sampler by running it on the true score.
+
+    Exits with 0 if it is correct, 1 if it is wrong, 2 for bad input, and 3 if it cannot be told.
+    """
+    with _refusals():
+        from fplab.lab import script, summary, terminal
+        from fplab.lab.study import read
+
+        given, times = read(study), _schedule(schedule)
+        with script.loaded(sampler) as function:
+            found = fp.verify(
+                function,
+                _solved(given),
+                cutoff=given.cutoff if cutoff is None and not isinstance(times, list) else cutoff,
+                schedule=times,
+                seed=given.seed if seed is None else seed,
+                predicts=predicts,
+                time=time,
+                array=array,
+                resolution=resolution,
+                effort=effort,
+            )
+        typer.echo(terminal.verdict(found.status, found.reason, summary.scalars(found.data), json))
+    raise typer.Exit(EXITS[found.status])
+
+
+def _schedule(text: str | None) -> str | list[float] | None:
+    """A list of times, or else a name, which `verify` checks."""
+    try:
+        return [float(word) for word in text.split(",")] if text else None
+    except ValueError:
+        return text
+
+
 def _solved(study: "Study") -> "Solution":
     from fplab.lab import terminal
 

@@ -1,0 +1,131 @@
+"""`verify_scheduler`: the verdict on a Hugging Face diffusers scheduler."""
+
+import json
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fplab.base import arguments
+from fplab.base.errors import InputError
+from fplab.checks.refinement import checked_resolution
+from fplab.checks.subject import Failure
+from fplab.checks.verdict import WRONG, Verdict
+from fplab.integrations.schedulers import kinds
+from fplab.integrations.schedulers.bench import bench_for
+from fplab.integrations.schedulers.hearing import Hearing
+from fplab.integrations.schedulers.loop import Loop, Path
+from fplab.model.starts import Mixture, as_start
+
+#: Narrow modes show the last noise level, and the mass beyond [−1, 1] shows clipping.
+_DATA = [0.3, 0.5, 0.2], [-1, 0.2, 1], [0.05, 0.1, 0.02]
+#: The finest count of steps is divided by these. With 1,000 they all divide it.
+_DIVISORS = (100, 40, 20, 8, 4, 2, 1)
+#: The finest count for a scheduler whose chain is longer, or that has none.
+_MOST = 1000
+
+
+def verify_scheduler(
+    scheduler: Any,
+    start: Any = None,
+    *,
+    steps: Any = None,
+    resolution: float | None = None,
+    seed: Any = None,
+    **options: Any,
+) -> Verdict:
+    """Whether a diffusers scheduler samples `start` when its network is perfect.
+
+    It runs on copies, under the scheduler's own noise schedule and with ever more steps. The status
+    is about its `own` error: from the true law at its first noise level down to its last one.
+    `.data` also holds what that `last_level` and its `prior` cost, and the `total` distance of its
+    output from the data, over `count`. All are Kolmogorov distances.
+
+    `steps` lists the counts that you use; by default, the one that the scheduler is set to. The
+    verdict is "wrong" if it breaks down at one of them. `start` is a law in 1D or 2D, by default
+    three narrow modes from −1 to 1. `options` go to `step` or `set_timesteps`, as `eta` or `mu`.
+
+    >>> from diffusers import DDIMScheduler
+    >>> verdict = verify_scheduler(DDIMScheduler(), seed=0)
+    >>> verdict.status, "clip_sample=False" in verdict.reason
+    ('wrong', True)
+    """
+    kinds.check_scheduler(scheduler)
+    law = Mixture(*_DATA[:2], stds=_DATA[2]) if start is None else as_start(start)
+    loop, seed = Loop(scheduler, options), arguments.seed_of(seed)
+    resolution, asked = checked_resolution(resolution, law.dim), _asked(scheduler, steps)
+    counts = _counts(scheduler)
+    # Just over half the chain is the count that divides it least.
+    extra = sorted({counts[-1], counts[-1] // 2 + 1, *asked})
+    paths, broken = _paths(loop, sorted({*counts, *extra}), asked)
+    attrs = _record(loop)
+    if not paths:
+        reason = f"at every count of steps the scheduler {broken[counts[-1]]}."
+        return Verdict(WRONG, reason, np.nan, np.nan, xr.Dataset(attrs=attrs))
+    bench = bench_for(law, list(paths.values()))
+
+    verdict = Hearing(loop, bench, paths, counts, resolution, seed).verdict(asked, extra)
+    return replace(verdict, data=verdict.data.assign_attrs(attrs))
+
+
+def _asked(scheduler: Any, steps: Any) -> list[int]:
+    if steps is None:
+        steps = getattr(scheduler, "num_inference_steps", None)
+        # Some constructors set the whole chain, which the user has not asked for.
+        if not steps or steps == scheduler.config.get("num_train_timesteps"):
+            return []
+    listed = steps if isinstance(steps, list | tuple | range) or np.ndim(steps) else [steps]
+    return [arguments.count(count, "steps") for count in listed]
+
+
+def _counts(scheduler: Any) -> list[int]:
+    """They divide the chain where they can, since several schedulers rely on that."""
+    has_chain = hasattr(scheduler, "alphas_cumprod")
+    chain = len(scheduler.alphas_cumprod) if has_chain else _MOST
+    divisors, counts = np.flatnonzero(chain % np.arange(1, chain + 1) == 0) + 1, set()
+    for wanted in np.divide(chain if chain < 2 * _MOST else _MOST, _DIVISORS):
+        near = divisors[np.abs(np.log(divisors / wanted)).argmin()]
+        counts.add(int(near if 0.75 < near / wanted < 1.3 else round(wanted)))
+    return sorted(count for count in counts if count >= min(5, max(counts)))
+
+
+def _paths(
+    loop: Loop, counts: list[int], asked: list[int]
+) -> tuple[dict[int, Path], dict[int, Failure]]:
+    paths, broken = {}, {}
+    for count in counts:
+        try:
+            paths[count] = loop.path(count)
+        except Failure as failure:
+            broken[count] = failure
+    for count in asked if paths else counts[:1]:
+        cause = broken[count].__cause__ if count in broken else None
+        if isinstance(cause, ValueError | NotImplementedError | ImportError):
+            raise InputError(
+                f"{type(loop.scheduler).__name__} refuses to run {count:,} steps as it is set up: "
+                f"{cause}\nChange that, or pass what it asks for as an option, as in mu=1.15."
+            )
+    usable = {k: path for k, path in paths.items() if 0 < path.mixes[-1].level < np.inf}
+    if paths and not any(path.mixes[-1].level < path.mixes[0].level for path in usable.values()):
+        first, *_, last = (mix.level for mix in paths[max(paths)].mixes * 2)
+        raise InputError(
+            f"The scheduler's noise levels go from {first:g} to {last:g}. They must fall, and stay "
+            "above zero while the network is called. Check num_train_timesteps and the betas."
+        )
+    return usable, broken
+
+
+def _record(loop: Loop) -> dict[str, str]:
+    config = {name: value for name, value in loop.scheduler.config.items() if name[0] != "_"}
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+    return {
+        "scheduler": type(loop.scheduler).__name__,
+        "config": json.dumps(config, default=plain),
+        "options": json.dumps(loop.options, default=plain),
+        "diffusers_version": version("diffusers"),
+    }

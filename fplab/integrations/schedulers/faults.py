@@ -1,0 +1,82 @@
+"""Faults of a scheduler that show in its noise levels, or that have a cause to name."""
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.integrations.schedulers import kinds
+from fplab.integrations.schedulers.loop import Loop, Path
+
+#: `init_noise_sigma` may be off by this share. It is often 1 for a level just below.
+_SCALE = 0.02
+#: A time step may be this far from that of its noise level, as rounding takes it half as far.
+_STEPS_OFF = 1.0
+#: The settings that bound the estimate of the data.
+CLIPS = ("thresholding", "clip_sample")
+
+
+def of_path(loop: Loop, path: Path) -> str:
+    """A fault that runs from the true law cannot show, as words that follow "it"."""
+    return _of_prior(path) or _of_timesteps(loop, path)
+
+
+def _of_prior(path: Path) -> str:
+    """A prior of the wrong width is the scheduler's doing. One that ignores the data is not."""
+    alpha, sigma = path.mixes[0]
+    if (1 - _SCALE) * sigma <= path.prior <= (1 + _SCALE) * np.hypot(alpha, sigma):
+        return ""
+    return f"starts from an init_noise_sigma {path.prior / sigma:.3g} times the first noise level"
+
+
+def _of_timesteps(loop: Loop, path: Path) -> str:
+    """The true score is given the noise level, but a real network is only told the time step."""
+    scheduler = loop.scheduler
+    if path.kind.family != kinds.SIGMAS or scheduler.config.get("timestep_type") == "continuous":
+        return ""
+    kept = np.asarray(scheduler.alphas_cumprod.tolist())
+    levels = np.array([mix.level for mix in path.mixes])
+    with np.errstate(divide="ignore"):
+        meant = np.interp(np.log(levels), np.log(1 / kept - 1) / 2, np.arange(len(kept)))
+    worst = int(np.argmax(off := np.abs(meant - path.timesteps.clip(0, len(kept) - 1))))
+    if off[worst] <= _STEPS_OFF:
+        return ""
+    return (
+        f"tells a network the time step {path.timesteps[worst]:.0f} at the noise level "
+        f"{levels[worst]:.3g}, which is that of step {meant[worst]:.0f}"
+    )
+
+
+def of_count(loop: Loop, steps: int, path: Path | None) -> str:
+    """Why a count of steps fails, as a clause."""
+    chain = loop.scheduler.config.get("num_train_timesteps", 0)
+    if path is None:
+        return ""
+    if path.mixes[0].alpha == 0 and path.kind.predicts == "epsilon":
+        return ", as no signal is left at the first step and the noise does not tell the data there"
+    repeats = np.flatnonzero(np.diff([mix.level for mix in path.mixes]) == 0)
+    if len(repeats) and len(path.mixes) == steps:
+        return f", where the time step {path.timesteps[repeats[0]]:g} appears twice"
+    if path.kind.family == kinds.CHAIN and chain % steps:
+        return f": the step count has to divide {chain:,}"
+    return ""
+
+
+def clipping(loop: Loop) -> str:
+    """The setting that clips, in words; empty if none is on."""
+    config = loop.scheduler.config
+    if config.get("thresholding"):
+        return f"thresholding clips its estimate of the data at {config['sample_max_value']:g}"
+    if config.get("clip_sample"):
+        bound = config.get("clip_sample_range", 1)
+        return f"it clips its estimate of the data to [−{bound:g}, {bound:g}]"
+    return ""
+
+
+def couples_particles(loop: Loop, steps: int) -> bool:
+    """Whether half of a batch moves otherwise when the network changes for the other half."""
+    x = np.random.default_rng(0).standard_normal((16, 1))
+
+    def output(gain: float) -> Array:
+        gains = np.repeat([[0.1], [gain]], 8, axis=0)
+        return loop.run(steps, lambda _: x, lambda y, _: (gains * y, gains * y), 0).output[:8]
+
+    return not np.allclose(output(0.1), output(0.3), rtol=1e-4, atol=0, equal_nan=True)
