@@ -16,7 +16,7 @@ from fplab.checks.verdict import WRONG, Verdict
 from fplab.integrations.schedulers import kinds
 from fplab.integrations.schedulers.bench import bench_for
 from fplab.integrations.schedulers.hearing import Hearing
-from fplab.integrations.schedulers.loop import Loop, Path
+from fplab.integrations.schedulers.loop import Loop
 from fplab.model.starts import Mixture, as_start
 
 #: Narrow modes show the last noise level, and the mass beyond [−1, 1] shows clipping.
@@ -25,6 +25,8 @@ _DATA = [0.3, 0.5, 0.2], [-1, 0.2, 1], [0.05, 0.1, 0.02]
 _DIVISORS = (100, 40, 20, 8, 4, 2, 1)
 #: The finest count for a scheduler whose chain is longer, or that has none.
 _MOST = 1000
+#: About as many steps as pipelines take.
+_USUAL = 50
 
 
 def verify_scheduler(
@@ -48,7 +50,7 @@ def verify_scheduler(
     three narrow modes from −1 to 1. `options` go to `step` or `set_timesteps`, as `eta` or `mu`.
 
     >>> from diffusers import DDIMScheduler
-    >>> verdict = verify_scheduler(DDIMScheduler(), seed=0)
+    >>> verdict = verify_scheduler(DDIMScheduler(), resolution=0.05, seed=0)
     >>> verdict.status, "clip_sample=False" in verdict.reason
     ('wrong', True)
     """
@@ -59,14 +61,12 @@ def verify_scheduler(
     counts = _counts(scheduler)
     # Just over half the chain is the count that divides it least.
     extra = sorted({counts[-1], counts[-1] // 2 + 1, *asked})
-    paths, broken = _paths(loop, sorted({*counts, *extra}), asked)
-    attrs = _record(loop)
-    if not paths:
-        reason = f"at every count of steps the scheduler {broken[counts[-1]]}."
-        return Verdict(WRONG, reason, np.nan, np.nan, xr.Dataset(attrs=attrs))
-    bench = bench_for(law, list(paths.values()))
-
-    verdict = Hearing(loop, bench, paths, counts, resolution, seed).verdict(asked, extra)
+    usual, attrs = min(counts, key=lambda count: abs(count - _USUAL)), _record(loop)
+    if failure := _rehearsal(loop, usual, asked):
+        return Verdict(WRONG, failure, np.nan, np.nan, xr.Dataset(attrs=attrs))
+    levels = map(loop.last_level, {*counts, *extra})
+    bench = bench_for(law, min(level for level in levels if level > 0))
+    verdict = Hearing(loop, bench, usual, counts, resolution, seed).verdict(asked, extra)
     return replace(verdict, data=verdict.data.assign_attrs(attrs))
 
 
@@ -91,30 +91,25 @@ def _counts(scheduler: Any) -> list[int]:
     return sorted(count for count in counts if count >= min(5, max(counts)))
 
 
-def _paths(
-    loop: Loop, counts: list[int], asked: list[int]
-) -> tuple[dict[int, Path], dict[int, Failure]]:
-    paths, broken = {}, {}
-    for count in counts:
+def _rehearsal(loop: Loop, usual: int, asked: list[int]) -> str:
+    """Runs without a network. Refuses what cannot be judged, and tells of a crash."""
+    for count in (usual, *asked):
         try:
-            paths[count] = loop.path(count)
+            levels = [mix.level for mix in loop.path(count).mixes]
         except Failure as failure:
-            broken[count] = failure
-    for count in asked if paths else counts[:1]:
-        cause = broken[count].__cause__ if count in broken else None
-        if isinstance(cause, ValueError | NotImplementedError | ImportError):
+            if isinstance(failure.__cause__, ValueError | NotImplementedError | ImportError):
+                raise InputError(
+                    f"{type(loop.scheduler).__name__} refuses to run {count:,} steps as it is set "
+                    f"up: {failure.__cause__}\nChange that, or pass what it asks for as an option, "
+                    "as in mu=1.15."
+                ) from None
+            return f"at {count:,} steps it {failure}."
+        if count == usual and not 0 < min(levels) < levels[0]:
             raise InputError(
-                f"{type(loop.scheduler).__name__} refuses to run {count:,} steps as it is set up: "
-                f"{cause}\nChange that, or pass what it asks for as an option, as in mu=1.15."
+                f"The scheduler's noise levels go from {levels[0]:g} to {levels[-1]:g}. They must "
+                "fall, and stay above zero while the network is called. Check its schedule."
             )
-    usable = {k: path for k, path in paths.items() if 0 < path.mixes[-1].level < np.inf}
-    if paths and not any(path.mixes[-1].level < path.mixes[0].level for path in usable.values()):
-        first, *_, last = (mix.level for mix in paths[max(paths)].mixes * 2)
-        raise InputError(
-            f"The scheduler's noise levels go from {first:g} to {last:g}. They must fall, and stay "
-            "above zero while the network is called. Check num_train_timesteps and the betas."
-        )
-    return usable, broken
+    return ""
 
 
 def _record(loop: Loop) -> dict[str, str]:

@@ -74,6 +74,14 @@ def test_trailing_steps_have_to_divide_the_chain():
     assert total(verdict, 501) == pytest.approx(0.11, abs=NOISE)
 
 
+def test_rounding_can_add_a_time_step():
+    scheduler = d.DDPMScheduler(clip_sample=False, timestep_spacing="trailing")
+    scheduler.set_timesteps(61)
+    assert scheduler.timesteps[-1] == -1
+    verdict = coarse(scheduler)
+    assert verdict.status == "wrong" and "time step -1" in verdict.reason
+
+
 def test_a_scheduler_that_is_set_to_such_a_count_is_wrong_and_stays_unchanged(tmp_path):
     scheduler = d.PNDMScheduler(timestep_spacing="trailing")
     scheduler.set_timesteps(501)

@@ -1,7 +1,8 @@
 """The true law at every noise level, and the errors of one run against it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from fplab.integrations.schedulers.loop import Loop, Outcome, Path
 from fplab.model.catalogue import edm
 from fplab.particles.sample import sample
 from fplab.particles.samplers import ProbabilityFlow
+from fplab.solver.score_field import ScoreField
 from fplab.solver.solution import Solution
 from fplab.solver.solve import solve
 
@@ -25,6 +27,8 @@ from fplab.solver.solve import solve
 _TOP = 1e5
 #: Points for the distances that need no run: their noise is under half that of a run.
 _POINTS = 2**18
+#: The score is kept at so many levels, in 1D and 2D. Each takes a few copies of the grid.
+_KEPT = (2048, 2)
 #: A prior this close to the true law is not worth a second run.
 _SAME = 1e-3
 #: Runge–Kutta steps for each halving of the noise, which finish a run to about 1e-5 in KS.
@@ -60,13 +64,18 @@ class Bench:
     def _mean(self) -> Array:
         return np.array([self.truth.expect(name, self.truth.t_min) for name in self.truth.names])
 
+    @cached_property
+    def _field(self) -> Callable[[float], ScoreField]:
+        """Runs with fewer steps visit some of the same levels."""
+        return lru_cache(_KEPT[self.truth.dim - 1])(self.truth.score_field)
+
     def denoise(self, x: Array, mix: Mix) -> tuple[Array, Array]:
         """Tweedie's formula."""
         if mix.level > self.truth.t1:
             data = np.broadcast_to(self._mean, x.shape)
             return data, (x - mix.alpha * data) / mix.sigma
         y = x / mix.alpha
-        noise = -mix.level * self.truth.score_field(self._solved(mix.level))(y.T)[0].T
+        noise = -mix.level * self._field(self._solved(mix.level))(y.T)[0].T
         return y - mix.level * noise, noise
 
     def _solved(self, level: float) -> float:
@@ -132,8 +141,6 @@ class Bench:
         return self._ks(special.ndtri(even) * path.prior / first.sigma * level, level)[0]
 
 
-def bench_for(start: Any, paths: list[Path]) -> Bench:
-    lowest = min(path.mixes[-1].level for path in paths)
-    top = min(max(mix.level for path in paths for mix in path.mixes), _TOP)
+def bench_for(start: Any, lowest: float) -> Bench:
     # Data with jumps or atoms are only resolved with some noise on them.
-    return Bench(solve(edm(), start, top, t_min=lowest / 10), lowest)
+    return Bench(solve(edm(), start, _TOP, t_min=lowest / 10), lowest)

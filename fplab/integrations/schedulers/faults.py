@@ -3,6 +3,7 @@
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.checks.subject import Failure
 from fplab.integrations.schedulers import kinds
 from fplab.integrations.schedulers.loop import Loop, Path
 
@@ -16,7 +17,15 @@ CLIPS = ("thresholding", "clip_sample")
 
 def of_path(loop: Loop, path: Path) -> str:
     """A fault that runs from the true law cannot show, as words that follow "it"."""
-    return _of_prior(path) or _of_timesteps(loop, path)
+    return _of_end(path) or _of_prior(path) or _of_timesteps(loop, path)
+
+
+def _of_end(path: Path) -> str:
+    """Rounding can add the time step −1, which indexes the noisiest level."""
+    last = path.mixes[-1].level
+    if last <= 2 * min(mix.level for mix in path.mixes):
+        return ""
+    return f"ends on the time step {path.timesteps[-1]:g}, where the noise is back up at {last:.3g}"
 
 
 def _of_prior(path: Path) -> str:
@@ -45,10 +54,11 @@ def _of_timesteps(loop: Loop, path: Path) -> str:
     )
 
 
-def of_count(loop: Loop, steps: int, path: Path | None) -> str:
+def of_count(loop: Loop, steps: int) -> str:
     """Why a count of steps fails, as a clause."""
-    chain = loop.scheduler.config.get("num_train_timesteps", 0)
-    if path is None:
+    try:
+        path, chain = loop.path(steps), len(getattr(loop.scheduler, "alphas_cumprod", ()))
+    except Failure:
         return ""
     if path.mixes[0].alpha == 0 and path.kind.predicts == "epsilon":
         return ", as no signal is left at the first step and the noise does not tell the data there"

@@ -10,12 +10,10 @@ from fplab.checks.subject import Failure
 from fplab.checks.verdict import CORRECT, WRONG, Verdict
 from fplab.integrations.schedulers import faults
 from fplab.integrations.schedulers.bench import Bench, Errors
-from fplab.integrations.schedulers.loop import Loop, Outcome, Path
+from fplab.integrations.schedulers.loop import Loop, Outcome
 
 #: From this many steps on, an error that stands still is a bias.
 _SETTLED = 100
-#: A fault of the schedule convicts if it shows at about so many steps, as pipelines take.
-_USUAL = 50
 #: A count is poor if its error is this many times that of fewer steps. Less happens by chance.
 _WORSE = 1.5
 
@@ -34,12 +32,13 @@ class Hearing:
         self,
         loop: Loop,
         bench: Bench,
-        paths: dict[int, Path],
+        usual: int,
         counts: list[int],
         resolution: float,
         seed: int,
     ) -> None:
-        self.loop, self.bench, self.paths = loop, bench, paths
+        """A fault of the schedule convicts if it shows at the `usual` count of steps."""
+        self.loop, self.bench, self.usual = loop, bench, usual
         self.trials: dict[int, Trial] = {}
         # The grid ends the refinement, so it needs no budget. A corrector is biased by design.
         self.ladder = Ladder(
@@ -69,7 +68,7 @@ class Hearing:
         if yours := [steps for steps in asked if steps in poor]:
             found = self._wrong(f"{poor.pop(yours[0])} At other counts {found.text}")
         remarks = [f"{'Also' if k else 'But'} {text}" for k, text in enumerate(poor.values())]
-        if faults.couples_particles(self.loop, self._usual):
+        if faults.couples_particles(self.loop, counts[0]):
             remarks.append(
                 "Each particle's step depends on the rest of its batch, so splitting the particles "
                 "changes the law: this verdict holds for one large batch."
@@ -78,10 +77,6 @@ class Hearing:
         if blur := self.bench.truth.t_min:
             remarks.append(f"The data are rough, and are blurred by {blur:.2g} for this.")
         return ladder.verdict(found, self._dataset(), " ".join(remarks))
-
-    @property
-    def _usual(self) -> int:
-        return min(self.paths, key=lambda steps: abs(steps - _USUAL))
 
     def _draw(self, steps: int, n: int, seed: int) -> Run:
         done = self.trials[steps].outcome if steps in self.trials else None
@@ -100,7 +95,7 @@ class Hearing:
         return Finding(WRONG, "failure", text, self.ladder.resolution)
 
     def _at(self, steps: int, text: str) -> str:
-        cause = faults.of_count(self.loop, steps, self.paths.get(steps))
+        cause = faults.of_count(self.loop, steps)
         return f"at {steps:,} steps it {text}{cause}."
 
     def _finding(self, finest: int) -> Finding:
@@ -126,7 +121,7 @@ class Hearing:
             )
         if worse := self._worse(finest):
             return self._wrong(f"its error grows with the steps: {self._at(finest, worse)}")
-        fault = faults.of_path(self.loop, self.paths[self._usual])
+        fault = faults.of_path(self.loop, self.loop.path(self.usual))
         return self._wrong(f"it {fault}.") if fault else found
 
     def _worse(self, steps: int) -> str:

@@ -4,7 +4,7 @@ import inspect
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -77,6 +77,14 @@ class Loop:
     def path(self, steps: int) -> Path:
         """Raises `Failure` if the scheduler does not get to the end."""
         return self.run(steps, lambda *_: np.zeros((1, 1)), lambda x, _: (x, x), 0).path
+
+    def last_level(self, steps: int) -> float:
+        """That of `path`, without the run; NaN if there is none."""
+        with suppress(Failure), _watched(0):
+            scheduler = self._prepared(steps)
+            times = scheduler.timesteps
+            return kinds.kind_of(scheduler).now(scheduler, len(times) - 1, times[-1]).level
+        return np.nan
 
     def run(
         self, steps: int, begin: Callable[[Mix], Array], denoiser: Denoiser, seed: int
