@@ -18,6 +18,9 @@ _OPTIONS: dict[str, Any] = {"fastmath": set(_FLAGS), "error_model": "numpy", "ca
 _OPTIONS["no_cfunc_wrapper"] = True
 
 kernel: Callable[[Any], Any] = njit(nogil=True, **_OPTIONS)
+#: For differences, in which the order of the sums decides what is left of them.
+_EXACT: dict[str, Any] = _OPTIONS | {"fastmath": False}
+exact_kernel: Callable[[Any], Any] = njit(nogil=True, **_EXACT)
 _HELPER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False} | _OPTIONS
 #: For helpers that only kernels call and that allocate nothing. Counting references to their arrays
 #: would take longer than their arithmetic.

@@ -75,8 +75,10 @@ def matrices(function: Callable[..., Any], name: str, x: Array, t: float) -> Arr
         return matrices(function, name, x[[0, 1, 1]], t)[:2]
     values, (n, dim) = call(function, name, x, t), x.shape
     if values.shape in ((), (n,), (n, 1), (n, dim)):
-        diagonal = values.reshape(n, -1, 1) if values.ndim else np.full((n, 1, 1), values)
-        return diagonal * np.eye(dim)
+        found, columns = np.zeros((n, dim, dim)), np.atleast_2d(values.T)
+        for k in range(dim):
+            found[:, k, k] = columns[k % len(columns)]
+        return found
     if values.ndim != 3 or values.shape[:2] != x.shape or not values.shape[2]:
         raise _refuse(name, values, x, "(n,), (n, d) or (n, d, m)")
     return values

@@ -6,7 +6,7 @@ that it depends on. Every result is a list of entries, each a number or such an 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -24,6 +24,8 @@ Entries: TypeAlias = list[Any]
 VARIABLES = ("x", "y")
 #: Where a callable is searched for a dependence on time: a factor of 1.7 apart.
 _TIMES = np.geomspace(1.3e-7, 1.7e6, 60)
+#: A noise that is equal at this many different points, and at all others, is taken to be constant.
+_WITNESSES = 32
 
 
 def stacked(coordinates: Coordinates) -> Array:
@@ -53,6 +55,22 @@ def _dot(left: Entries, right: Entries) -> Any:
     pairs = zip(left, right, strict=True)
     terms = [u * v for u, v in pairs if not (_is_zero(u) or _is_zero(v))]
     return sum(terms[1:], terms[0]) if terms else 0.0
+
+
+def squared(sigma: list[Entries]) -> Entries:
+    """The entries of a, from the rows of σ."""
+    pairs = ((0, 0),) if len(sigma) == 1 else ((0, 0), (1, 1), (0, 1))
+    with np.errstate(all="ignore"):
+        return [_dot(sigma[i], sigma[j]) for i, j in pairs]
+
+
+def _constant(sigma: list[Entries], x: Coordinates) -> bool:
+    if any(np.ndim(axis) != 1 or len(axis) < _WITNESSES for axis in x):
+        return False
+    entries = (entry for row in sigma for entry in row)
+    return all(entry[0] == entry[-1] and (entry == entry[0]).all() for entry in entries) and all(
+        len(np.unique(axis[:_WITNESSES])) == _WITNESSES for axis in x
+    )
 
 
 def _is_zero(entry: Any) -> bool:
@@ -121,10 +139,22 @@ class Coefficients:
 
     def covariance(self, x: Coordinates, t: Any) -> Entries:
         """[a] in 1D, and [a_xx, a_yy, a_xy] in 2D."""
-        sigma = self.noise(x, t)
-        pairs = ((0, 0),) if self.dim == 1 else ((0, 0), (1, 1), (0, 1))
-        with np.errstate(all="ignore"):
-            return [_dot(sigma[i], sigma[j]) for i, j in pairs]
+        return squared(self.noise(x, t))
+
+    def terms(self, x: Coordinates, t: Any) -> tuple[Entries, list[Entries], Entries]:
+        """b, σ and ∇·a. What their formulas have in common is computed once."""
+        if callable(self.given_noise):
+            b, sigma = self.drift(x, t), self.noise(x, t)
+            if not np.ndim(t) and _constant(sigma, x):  # ∇·a would cost many times the rest
+                return b, [[entry[0] for entry in row] for row in sigma], [0.0] * self.dim
+            rough = partial(self._numerical_divergence, enough=slopes.ENOUGH_TO_MOVE)
+            return b, sigma, _pointwise(rough, x, t)
+        if self.stratonovich or not (self.from_formulas and self._noise.uses - {"t"}):
+            return self.drift(x, t), self.noise(x, t), self.divergence(x, t)
+        found, dim = self._together(*x, t), self.dim
+        size = (len(found) - dim) // (1 + dim)
+        sigma, *rates = (self._rows(found[k : k + size]) for k in range(dim, len(found), size))
+        return found[:dim], sigma, self._divergence(x, t, sigma, rates)
 
     def divergence(self, x: Coordinates, t: Any) -> Entries:
         """∇·a."""
@@ -132,7 +162,12 @@ class Coefficients:
             return _pointwise(self._numerical_divergence, x, t)
         if not self._noise.uses - {"t"}:
             return [0.0] * self.dim
-        sigma, rates, axes = self.noise(x, t), self._noise_slopes(x, t), range(self.dim)
+        return self._divergence(x, t, self.noise(x, t), self._noise_slopes(x, t))
+
+    def _divergence(
+        self, x: Coordinates, t: Any, sigma: list[Entries], rates: list[list[Entries]]
+    ) -> Entries:
+        axes = range(self.dim)
         with np.errstate(all="ignore"):
             found: Entries = [
                 sum(_dot(rates[j][i], sigma[j]) + _dot(sigma[i], rates[j][j]) for j in axes)
@@ -147,15 +182,20 @@ class Coefficients:
         both[gaps, : self.dim] = stacked(_pointwise(self._numerical_divergence, where, when))
         return [both[..., i] for i in axes]
 
-    def _numerical_divergence(self, x: Array, t: float) -> Array:
+    def _numerical_divergence(self, x: Array, t: float, enough: float = slopes.ENOUGH) -> Array:
         def along(j: int) -> Array:
-            return self._slope(x, t, j, lambda sigma: np.einsum("nik,nk->ni", sigma, sigma[:, j]))
+            def column(sigma: Array) -> Array:
+                return sum(sigma[..., k] * sigma[:, j, k, None] for k in range(sigma.shape[2]))  # type: ignore[return-value]
+
+            return self._slope(x, t, j, column, enough)
 
         return np.sum([along(j) for j in range(self.dim)], axis=0)
 
-    def _slope(self, x: Array, t: float, axis: int, form: Callable[[Array], Array]) -> Array:
+    def _slope(
+        self, x: Array, t: float, axis: int, form: Callable[[Array], Array], enough: float
+    ) -> Array:
         limits = self.domain[axis].lower, self.domain[axis].upper
-        return slopes.slope(lambda z: self._call_noise(z, t), x, axis, limits, form)
+        return slopes.slope(lambda z: self._call_noise(z, t), x, axis, limits, form, enough)
 
     def sampled(self, x: Coordinates, t: Any, strict: bool = True) -> Array:
         """The entries of b and then of a, along a new first axis; if `strict`, all finite."""
@@ -190,7 +230,7 @@ class Coefficients:
             return [self._rows(program(*x, t)) for program in self._slopes]
 
         def along(axis: int) -> Callable[[Array, float], Array]:
-            return lambda z, s: self._slope(z, s, axis, np.asarray)
+            return lambda z, s: self._slope(z, s, axis, np.asarray, slopes.ENOUGH)
 
         return [self._rows(_pointwise(along(axis), x, t)) for axis in range(self.dim)]
 
@@ -206,9 +246,16 @@ class Coefficients:
         return self._program(self.given_noise)
 
     @cached_property
-    def _slopes(self) -> list[Program]:
+    def _slope_trees(self) -> list[list[Tree]]:
         assert not callable(self.given_noise)
-        return [
-            self._program([formula.derivative(tree, name) for tree in self.given_noise])
-            for name in VARIABLES[: self.dim]
-        ]
+        names = VARIABLES[: self.dim]
+        return [[formula.derivative(tree, name) for tree in self.given_noise] for name in names]
+
+    @cached_property
+    def _slopes(self) -> list[Program]:
+        return [self._program(trees) for trees in self._slope_trees]
+
+    @cached_property
+    def _together(self) -> Program:
+        parts: Any = self.given_drift, self.given_noise, *self._slope_trees
+        return self._program([tree for part in parts for tree in part])

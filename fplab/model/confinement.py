@@ -39,6 +39,16 @@ def wrapped(x: Array, domain: Sequence[Interval]) -> Array:
     return x
 
 
+def apart(x: Array, y: Array, domain: Sequence[Interval]) -> Array:
+    """x − y for points (..., d), the short way round a periodic axis."""
+    found = x - y
+    for k, axis in enumerate(domain):
+        if axis.periodic:
+            period = axis.upper - axis.lower
+            found[..., k] -= period * np.round(found[..., k] / period)
+    return found
+
+
 def check(start: Start, domain: Sequence[Interval]) -> None:
     """Refuse a start that has more than MOST_CUT beyond the walls."""
     lower, upper = bounds(domain)

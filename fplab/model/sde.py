@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,12 @@ class SDE:
                 self.calculus == "stratonovich",
             )
         return self._coefficients[dim]
+
+    def having(self, coefficients: Coefficients) -> "SDE":
+        """An SDE that goes by this one's name, with other coefficients."""
+        other = copy(self)
+        other._coefficients = {coefficients.dim: coefficients}
+        return other
 
     def _tree(self, entry: Any, label: str, dim: int) -> Tree:
         if isinstance(entry, list):

@@ -6,11 +6,13 @@ error and agrees with what the shorter step found. No point's result depends on 
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.base.compiled import exact_kernel
 
 #: The first step, relative to |x|. A longer one may stride over a bump, and a shorter one takes
 #: more rounds. It is no round number, so that it is no multiple of a period.
@@ -21,12 +23,9 @@ _FACTOR, _ROUNDS = 16.0, 12
 #: A function is smooth across a step if its higher differences are this share of its change. The
 #: derivative's error is then about the square. Up to _ROUGH, they may be the function's own noise.
 _SMOOTH, _ROUGH = 1e-4, 0.1
-#: A step stops growing once the derivative is this accurate.
-_ENOUGH = 1e-11
-#: Weights on five points: of the central first derivative and the third and fourth differences,
-#: and of the one-sided first derivative.
-_CENTRAL = np.array([np.array([1, -8, 0, 8, -1]) / 12, [-1, 3, -3, 1, 0], [1, -4, 6, -4, 1]])
-_SIDED = np.array([-25, 48, -36, 16, -3]) / 12
+#: A step stops growing once the derivative is this accurate; and the same for moving particles,
+#: at half the cost.
+ENOUGH, ENOUGH_TO_MOVE = 1e-11, 1e-8
 
 
 class _Probe(NamedTuple):
@@ -47,6 +46,7 @@ def slope(
     axis: int,
     limits: Sequence[float],
     form: Callable[[Array], Array] = np.asarray,
+    enough: float = ENOUGH,
 ) -> Array:
     """The derivative of form(f) along an axis, as (n, entries), with no look beyond the limits.
 
@@ -61,36 +61,46 @@ def slope(
     with np.errstate(all="ignore"):
         best = probe(np.arange(len(x)), step)
         smooth = _shrink(probe, best, step, 4 * np.spacing(size))
-        _grow(probe, best, step, np.minimum(_LONGEST * np.maximum(size, 1), widest), smooth)
+        _grow(probe, best, step, np.minimum(_LONGEST * np.maximum(size, 1), widest), smooth, enough)
     return best.slope
+
+
+def _largest(values: Array) -> Array:
+    """Of each point's few entries, ten times faster than `max` along so short an axis."""
+    return np.asarray(reduce(np.maximum, values.T))
 
 
 def _shrink(probe: Callable[..., _Probe], best: _Probe, step: Array, shortest: Array) -> Array:
     """Improve `best` and `step` in place. Gives whether the function is smooth across each step."""
     rows, first_spread = np.arange(len(step)), best.spread.copy()
     for _ in range(_ROUNDS):
-        before = best.roughness[rows].max(axis=1)
+        before = _largest(best.roughness)[rows]
         going = ~(before <= _SMOOTH) & (step[rows] / _FACTOR >= shortest[rows])
         if not len(rows := rows[going]):
             break
         new, before = probe(rows, step[rows] / _FACTOR), before[going]
-        noisy = (before < _ROUGH) & (new.roughness.max(axis=1) > 4 * before)
+        noisy = (before < _ROUGH) & (_largest(new.roughness) > 4 * before)
         rows = rows[~noisy]
         step[rows] /= _FACTOR
         for kept, found in zip(best, new, strict=True):
             kept[rows] = found[~noisy]
     best.slope[(best.roughness > 1) & (best.spread > first_spread / 2)] = 0
-    return np.asarray(best.roughness.max(axis=1) < _ROUGH)
+    return _largest(best.roughness) < _ROUGH
 
 
 def _grow(
-    probe: Callable[..., _Probe], best: _Probe, step: Array, longest: Array, smooth: Array
+    probe: Callable[..., _Probe],
+    best: _Probe,
+    step: Array,
+    longest: Array,
+    smooth: Array,
+    enough: float,
 ) -> None:
     rows = np.flatnonzero(smooth)
     wanting = np.ones((len(rows), best.slope.shape[1]), bool)
     while True:
-        wanting &= best.doubt[rows] > _ENOUGH * np.abs(best.slope[rows])
-        going = wanting.any(axis=1) & (2 * step[rows] < longest[rows])
+        wanting &= best.doubt[rows] > enough * np.abs(best.slope[rows])
+        going = _largest(wanting) & (2 * step[rows] < longest[rows])
         rows, wanting = rows[going], wanting[going]
         if not len(rows):
             return
@@ -116,19 +126,35 @@ def _probe(
     points = np.tile(x, (5, 1, 1))
     points[:, :, axis] += (np.arange(5)[:, None] - 2 * ~sided) * step
     raw = f(points.reshape(-1, x.shape[1]))
-    single = (raw == raw.astype(np.float32)).reshape(5, len(x), -1).all(axis=(0, 2))
-    values = form(raw).reshape(5, len(x), -1)
-    level, values = np.abs(values[2]), values - values[2]
-    first, third, fourth = np.einsum("dk,kne->dne", _CENTRAL, values)
-    first[sided] = np.einsum("k,kne->ne", _SIDED, values[:, sided])
-    found, spread = first / step[:, None], np.ptp(values, axis=0)
-    # Rounding of x inside the function counts as well as that of its result.
-    unit = np.where(single, 2.0**-23, 2.0**-52) * np.where(sided, 6, 1)
-    rounded, shifted = (2 * unit[:, None] * u for u in (level + spread, abs(here[:, None] * found)))
-    noise, bend = rounded + shifted, np.abs(third) + np.abs(fourth)
-    share = 1 / np.where(spread == 0, 1, spread)
-    excess, length = np.maximum(bend - 8 * rounded, 0), np.abs(step[:, None])
-    # The steep slope across a jump must not excuse the jump.
-    roughness = np.maximum(excess - 8 * np.minimum(shifted, spread / 50), 0) * share
-    doubt, likely = (noise + bend / 6) / length, (noise + excess * share * excess) / length
-    return _Probe(found, doubt, likely, spread, roughness)
+    shaped = (np.ascontiguousarray(part).reshape(5, len(x), -1) for part in (raw, form(raw)))
+    return _Probe(*_judged(*shaped, np.ascontiguousarray(here), step, sided))
+
+
+@exact_kernel
+def _judged(raw: Array, values: Array, here: Array, step: Array, sided: Array) -> Array:
+    """A `_Probe`'s fields, from the function's own values and its form's, as (5, point, entry)."""
+    out = np.empty((5, *values.shape[1:]))
+    for i in range(len(here)):
+        single = True
+        for k in range(5):
+            for e in range(raw.shape[2]):
+                single &= raw[k, i, e] == np.float32(raw[k, i, e])
+        unit, length = (2.0**-23 if single else 2.0**-52) * (6 if sided[i] else 1), abs(step[i])
+        for e in range(values.shape[2]):
+            level = values[2, i, e]
+            a, b = values[0, i, e] - level, values[1, i, e] - level
+            c, d = values[3, i, e] - level, values[4, i, e] - level
+            first = -25 * a + 48 * b + 16 * c - 3 * d if sided[i] else a - 8 * b + 8 * c - d
+            found = first / 12 / step[i]
+            bend = abs(3 * b - a + c) + abs(a - 4 * b - 4 * c + d)  # third and fourth differences
+            spread = max(a, b, c, d, 0.0) - min(a, b, c, d, 0.0) if bend == bend else np.nan
+            # Rounding of x inside the function counts as well as that of its result.
+            rounded, shifted = 2 * unit * (abs(level) + spread), 2 * unit * abs(here[i] * found)
+            share = 1 / spread if spread else 1.0
+            excess = np.maximum(bend - 8 * rounded, 0.0)
+            out[0, i, e], out[3, i, e] = found, spread
+            out[1, i, e] = (rounded + shifted + bend / 6) / length
+            out[2, i, e] = (rounded + shifted + excess * share * excess) / length
+            # The steep slope across a jump must not excuse the jump.
+            out[4, i, e] = np.maximum(excess - 8 * min(shifted, spread / 50), 0.0) * share
+    return out

@@ -17,7 +17,7 @@ from fplab.particles.moves import Move
 #: The power of the distance that is a squared Bessel process, or 0 at a regular wall.
 REGULAR, FADING, POLE = 0, 1, 2
 #: Steps that begin within this many standard deviations of a singular wall are redrawn.
-_NEAR = 5.0
+NEAR = 5.0
 #: The χ² needs positive degrees of freedom. Any further pull shifts the starting point instead.
 _FEWEST = 1e-3
 
@@ -67,7 +67,7 @@ def redraw(
     reach = [wall.distance(y) ** 2 / variances[wall.axis] for wall in walls]
     shared, lost = move.covariance(0, 1) if len(y) == 2 else None, []
     for wall, own in zip(walls, reach, strict=True):
-        who, k = np.flatnonzero(own < _NEAR**2), wall.axis
+        who, k = np.flatnonzero(own < NEAR**2), wall.axis
         for rival, other in zip(walls, reach, strict=True):
             if rival is not wall:  # the nearer wall decides, unless the two do not interact
                 apart = shared is not None and rival.axis != k and shared[who] == 0
@@ -85,7 +85,7 @@ def redraw(
             own_noise = z[o, who] - move.mean[o, who] - slope * (z[k, who] - move.mean[k, who])
             own_push = move.mean[o, who] - y[o, who] - slope * push
             if wall.power == POLE:  # what is left of the pole must not throw a particle away
-                most = _NEAR * np.sqrt(variances[o][who])
+                most = NEAR * np.sqrt(variances[o][who])
                 own_push = own_push.clip(-most, most)
             followed = y[o, who] + own_push + own_noise + slope * (new - y[k, who])
             z[o, who] = np.where(slope == 0, z[o, who], followed)
@@ -94,10 +94,11 @@ def redraw(
     return lost
 
 
-def _bessel(
-    wall: Wall, distance: Array, push: Array, variance: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """New distances, and which are absorbed, for an Euler step's mean `push` and variance."""
+def chi_squared(
+    wall: Wall, distance: Array, push: Array, variance: Array
+) -> tuple[Array, Array, Array]:
+    """The unit, the noncentrality and the degrees of freedom of the new distance to the wall's
+    power, for an Euler step's mean `push` and variance."""
     if wall.power == FADING:
         unit = variance / (4 * distance)
         begin, freedom = distance / unit, push / unit
@@ -105,7 +106,14 @@ def _bessel(
         unit = variance
         begin, freedom = distance**2 / unit, 1 + 2 * push * distance / unit
     begin = np.maximum(begin + np.minimum(freedom - _FEWEST, 0), 0)
-    freedom = np.maximum(freedom, _FEWEST)
+    return unit, begin, np.maximum(freedom, _FEWEST)
+
+
+def _bessel(
+    wall: Wall, distance: Array, push: Array, variance: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """New distances, and which are absorbed."""
+    unit, begin, freedom = chi_squared(wall, distance, push, variance)
     end = rng.noncentral_chisquare(freedom, begin)
     absorbed = np.zeros(len(end), bool)
     if wall.kind == ABSORBING:

@@ -11,7 +11,7 @@ from fplab.particles.moves import Move
 #: A step that meets walls more often than this is far too long for its domain.
 _BOUNCES = 2000
 #: A wall that is this many standard deviations away plays no part in a step.
-_REMOTE = 4.0
+REMOTE = 4.0
 
 
 def push_back(
@@ -30,7 +30,7 @@ def push_back(
     push = (np.sqrt((before - after) ** 2 + 2 * level) - before - after) / 2
     for other in others:
         room = np.minimum(other.distance(y[:, who]), other.distance(move.mean[:, who]))
-        near = room < _REMOTE * np.sqrt(move.covariance(other.axis, other.axis)[who])
+        near = room < REMOTE * np.sqrt(move.covariance(other.axis, other.axis)[who])
         push[near & ((other.axis == k) | (shared != 0))] = 0
     z[k, who] += wall.inward * push
     if shared.any():

@@ -35,9 +35,13 @@ class Walls:
             y[wall.axis, beyond] = 2 * wall.position - y[wall.axis, beyond]
         return self._inside(y)
 
+    def in_reverse(self, move: Move) -> list[Wall]:
+        """The walls, as a reverse move meets them."""
+        return [_in_reverse(wall, move) for wall in self._walls]
+
     def reverse(self, y: Array, move: Move, stream: Stream) -> Array:
         """Where a reverse move takes y. Given survival, an absorbing wall is one that repels."""
-        return self._land([_in_reverse(wall, move) for wall in self._walls], y, move, stream)[0]
+        return self._land(self.in_reverse(move), y, move, stream)[0]
 
     def forward(self, x: Array, move: Move, stream: Stream) -> tuple[Array, Exits | None]:
         """Where a forward move takes x, and who is absorbed on the way."""

@@ -127,6 +127,17 @@ class Axis:
             (np.abs(self.nodes[:, None] - self.cores[:, 0]) < self.cores[:, 1]).any(axis=1)
         )
 
+    @property
+    def supplied(self) -> Array:
+        """The cells per unit length that the pins ask for, at the nodes."""
+        pins = self.clusters[: len(self.cores)]
+        reach = np.hypot(self.nodes[:, None] - pins[:, 0], pins[:, 1])
+        return np.asarray((self.cores[:, 3] / reach).sum(axis=1))
+
+    def cells(self, x: Array) -> Array:
+        """The size of a cell at each x."""
+        return 1 / _indices(self.packed, np.ascontiguousarray(x, float))[1]
+
     def swell(self, x: Array) -> Any:
         """The factor by which any mass at all raises the density, towards a wall where that is
         unbounded. What is negligible there is judged without it."""

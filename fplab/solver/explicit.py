@@ -6,7 +6,8 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, kernel, load, store, zeros
-from fplab.solver.operator import Operator, aligned, apply, workspace
+from fplab.solver.adjoint import act
+from fplab.solver.operator import Operator, aligned, workspace
 from fplab.solver.series import series_at
 
 STAGES = 12
@@ -58,7 +59,7 @@ def _advance(
                 series_at(series, stops[stop - 1] + (step + offsets[stage]) * share, weights)
                 for at in range(stage * size, (stage + 1) * size, LANES):
                     store(rates, at, zeros())
-                apply(op, weights, trial if stage else q, rates[stage * size :], work)
+                act(op, weights, trial if stage else q, rates[stage * size :], work)
                 used = 0
                 for earlier in range(stage + 1):
                     if table[stage + 1, earlier] != 0:

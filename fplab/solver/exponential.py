@@ -9,7 +9,8 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, kernel, load, store, unmanaged
-from fplab.solver.operator import Operator, aligned, apply, workspace
+from fplab.solver.adjoint import act
+from fplab.solver.operator import Operator, aligned, workspace
 
 #: Terms are summed into the frames this many at a time, to save trips to memory.
 _BATCH = 8
@@ -84,7 +85,7 @@ def advance(
                 store(
                     ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
                 )
-            apply(op, weights, ring[last:], ring[now:], work)
+            act(op, weights, ring[last:], ring[now:], work)
         _gather(table, taken, ring, sums)
         taken += _BATCH
         term, latest = 0.0, ring[(_BATCH - 1) * cells :]

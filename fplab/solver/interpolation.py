@@ -176,15 +176,19 @@ def _resample(fields: Array, down: Array, across: Array, table: Array, x: Array,
     return out
 
 
-def deposit(mesh: Mesh, x: Array, masses: Array) -> Array:
-    """A density at the nodes with the point masses' moments, up to the stencils' order."""
+def deposit(mesh: Mesh, x: Array, masses: Array, keep: bool = True) -> Array:
+    """A density at the nodes with the point masses' moments, up to the stencils' order.
+
+    At an absorbing wall too it will `keep` the mass, so that all that leaves is counted as flux.
+    Otherwise this is the transpose of interpolation.
+    """
     down, across = mesh.sides
     padded = np.zeros(mesh.padded(np.zeros((1, *mesh.shape))).shape[1:])
     _deposit(padded, down.packed, across.packed, lagrange(), x, masses)
     for side, axis in ((1, across), (0, down))[: mesh.dim]:
         padded = np.moveaxis(padded, side, 0)
-        # At an absorbing wall too the mass is kept, so that all that leaves is counted as flux.
-        ghosts = np.concatenate([padded[:REACH], padded[-REACH:]]) * np.abs(axis.ghosts[1])[:, None]
+        signs = np.abs(axis.ghosts[1]) if keep else axis.ghosts[1]
+        ghosts = np.concatenate([padded[:REACH], padded[-REACH:]]) * signs[:, None]
         padded = padded[REACH:-REACH]
         np.add.at(padded, axis.ghosts[0], ghosts)
         padded = np.moveaxis(padded, 0, side)

@@ -12,8 +12,17 @@ from fplab.base.arguments import Array
 from fplab.model.domain import ABSORBING, PERIODIC
 from fplab.solver.axis import SINGULAR, Axis
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import MIXED, U_ACROSS, U_DOWN, W_ACROSS, W_DOWN, Operator
-from fplab.solver.stencils import REACH, face_weights
+from fplab.solver.operator import (
+    DAMP_ACROSS,
+    DAMP_DOWN,
+    MIXED,
+    U_ACROSS,
+    U_DOWN,
+    W_ACROSS,
+    W_DOWN,
+    Operator,
+)
+from fplab.solver.stencils import REACH, SAWTOOTH, face_weights
 
 
 class Split(NamedTuple):
@@ -69,10 +78,26 @@ def fluxes(op: Operator, axis: Axis) -> list[Any]:
     first, second = face_weights(op.first), face_weights(op.second[1:])
     carried, spread = _faces(axis, first, 1, 2), _faces(axis, second, -1, 1)
     u, w = op.terms[[U_ACROSS, W_ACROSS], :, 0, : op.columns]
-    return [_scaled(carried, u[r]) + _scaled(spread, w[r]) for r in range(len(u))]
+    found = [_scaled(carried, u[r]) + _scaled(spread, w[r]) for r in range(len(u))]
+    if op.adjoint:
+        found[-1] += _scaled(_damped(axis), op.terms[DAMP_ACROSS, -1, 0, : op.columns])
+    return found
+
+
+def _damped(axis: Axis) -> Any:
+    return _faces(axis, face_weights(SAWTOOTH[1:]), -1, 1)
 
 
 def split(op: Operator, mesh: Mesh) -> Split:
+    inner, outer = found = _forward(op, mesh)
+    if not op.adjoint:
+        return found
+    if outer is not None and len(inner) == 1:  # the unknowns are then differences between cells
+        return Split([outer.T.tocsr()], inner[0].T.tocsr())
+    return Split([sparse.csr_array(found.spread(part).T) for part in inner], None)
+
+
+def _forward(op: Operator, mesh: Mesh) -> Split:
     if mesh.dim == 1:
         (axis,) = mesh.axes
         inner, outer = fluxes(op, axis), _difference(axis)
@@ -106,6 +131,9 @@ def split(op: Operator, mesh: Mesh) -> Split:
         W_ACROSS: [(same_x, wy)],
         MIXED: [(ux / 2, my), (mx / 2, uy)],
     }
+    if op.adjoint:
+        dx, dy = (_difference(axis) @ _damped(axis) for axis in mesh.axes)
+        factors |= {DAMP_DOWN: [(dx, same_y)], DAMP_ACROSS: [(same_x, dy)]}
     shapes = {
         k: reduce(add, starmap(_product, pairs)) for k, pairs in factors.items() if op.present[k]
     }

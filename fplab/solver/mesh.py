@@ -3,7 +3,7 @@
 Kernels see every field as (rows, columns): x runs down and y across in 2D, and 1D is one row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -135,6 +135,31 @@ class Mesh:
     def closed(self) -> bool:
         """Whether no mass leaves, other than the negligible amount at an open end."""
         return all(ABSORBING not in axis.ends for axis in self.axes)
+
+    def cells(self, x: Array) -> Array:
+        """The sides of a cell at each of (n, d) points."""
+        return np.column_stack([axis.cells(c) for axis, c in zip(self.axes, x.T, strict=True)])
+
+    def widths(self, x: Array) -> Array:
+        """As `cells`, but next to a pin as they are where its hold ends: its fine cells serve the
+        stencils, and say nothing about the density."""
+        found = self.cells(x)
+        for k, axis in enumerate(self.axes):
+            if len(axis.cores):
+                hold = axis.supplied / axis.metric[0]
+                free = hold <= max(0.5, hold.min())
+                beyond = np.interp(x[:, k], axis.nodes[free], 1 / axis.metric[0][free])
+                found[:, k] = np.maximum(found[:, k], beyond)
+        return found
+
+    def refined(self, factor: float, least: int = 0) -> "Mesh":
+        """The same map with more cells, on which a product of resolved functions is resolved."""
+        return Mesh(tuple(replace(a, n=max(int(factor * a.n), least)) for a in self.axes))
+
+    @cached_property
+    def points(self) -> Array:
+        """The nodes, as (size, d)."""
+        return np.column_stack([np.broadcast_to(c, self.shape).ravel() for c in self.coordinates])
 
     def shift(self, elapsed: Any) -> list[Any]:
         """How far each axis has travelled."""

@@ -17,12 +17,13 @@ from fplab.solver.mesh import Mesh, fill_ghost_rows, fill_row_ends
 from fplab.solver.stencils import REACH, Stencil
 
 #: The terms, by whether they are differenced down the rows or across the columns.
-U_DOWN, U_ACROSS, W_DOWN, W_ACROSS, MIXED = range(5)
-_DENSITY, _FLUX = 1, 2  # rows of Axis.ghosts
+#: Only an adjoint has the last two.
+U_DOWN, U_ACROSS, W_DOWN, W_ACROSS, MIXED, DAMP_DOWN, DAMP_ACROSS = range(7)
+DENSITY, FLUX = 1, 2  # rows of Axis.ghosts
 
 
 class Operator(NamedTuple):
-    """`terms` is (5, rank, rows, width), with rows filled up with zeros to whole lanes."""
+    """`terms` is (term, rank, rows, width), with rows filled up with zeros to whole lanes."""
 
     terms: Array
     #: The SDE's own drift in cells, without the map's, as (side, rank, rows, width).
@@ -36,6 +37,10 @@ class Operator(NamedTuple):
     first: tuple[float, ...]
     second: tuple[float, ...]
     peaks: tuple[float, ...]
+
+    @property
+    def adjoint(self) -> bool:
+        return len(self.terms) > DAMP_DOWN
 
 
 def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
@@ -85,7 +90,8 @@ def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array, Arr
 @kernel
 def workspace(op: Operator) -> Array:
     rows, width = op.terms.shape[2:]
-    return aligned(width + 2 * REACH + (rows > 1) * (1 + op.walled) * (rows + 2 * REACH) * width)
+    fields = (rows > 1) * (1 + op.walled) * (rows + 2 * REACH) * width
+    return aligned(2 * width + 2 * REACH + fields)
 
 
 @inlined
@@ -114,14 +120,14 @@ def _add_second(
 
 
 @unmanaged
-def _first_down(
+def add_first(
     out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
 ) -> None:
     _add_first(out, to, flat, at, n, stride, weights, scale)
 
 
 @unmanaged
-def _second_down(
+def add_second(
     out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
 ) -> None:
     _add_second(out, to, flat, at, n, stride, weights)
@@ -154,41 +160,41 @@ def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> No
     size, top = rows * width, REACH * width
     # The workspace holds a row with its ghost cells, then two fields with their ghost rows.
     row, field, other = REACH, width + 2 * REACH + top, width + 2 * REACH + size + 3 * top
-    ends_across = op.across[_DENSITY, 0] != 0 or op.across[_DENSITY, -1] != 0
-    ends_down = op.down[_DENSITY, 0] != 0 or op.down[_DENSITY, -1] != 0
+    ends_across = op.across[DENSITY, 0] != 0 or op.across[DENSITY, -1] != 0
+    ends_down = op.down[DENSITY, 0] != 0 or op.down[DENSITY, -1] != 0
     split = present[MIXED] and op.walled
     if present[W_DOWN]:
         _product(op, W_DOWN, weights, q, 0, size, work, field)
         if ends_down:
-            fill_ghost_rows(work, field, rows, width, op.down, _DENSITY)
-        _second_down(out, 0, work, field, size, width, second)
+            fill_ghost_rows(work, field, rows, width, op.down, DENSITY)
+        add_second(out, 0, work, field, size, width, second)
     if present[U_DOWN] or present[MIXED]:
         _product(op, U_DOWN, weights, q, 0, size, work, field)
     if split:
         _product(op, MIXED, weights, q, 0, size, work, other)
-        fill_ghost_rows(work, other, rows, width, op.down, _DENSITY)
+        fill_ghost_rows(work, other, rows, width, op.down, DENSITY)
     for at in range(0, size, width):
         if present[MIXED]:
             _product(op, MIXED, weights, q, at, width, work, row)
             if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, _DENSITY)
+                fill_row_ends(work, row, op.columns, op.across, DENSITY)
             _add_first(work, field + at, work, row, width, 1, first, 0.5 if split else 1.0)
         if present[U_ACROSS] or split:
             _product(op, U_ACROSS, weights, q, at, width, work, row)
             if split:
-                _first_down(work, row, work, other + at, width, width, first, 0.5)
+                add_first(work, row, work, other + at, width, width, first, 0.5)
             if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, _FLUX)
+                fill_row_ends(work, row, op.columns, op.across, FLUX)
             _add_first(out, at, work, row, width, 1, first, 1.0)
         if present[W_ACROSS]:
             _product(op, W_ACROSS, weights, q, at, width, work, row)
             if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, _DENSITY)
+                fill_row_ends(work, row, op.columns, op.across, DENSITY)
             _add_second(out, at, work, row, width, 1, second)
     if present[U_DOWN] or present[MIXED]:
         if ends_down:
-            fill_ghost_rows(work, field, rows, width, op.down, _FLUX)
-        _first_down(out, 0, work, field, size, width, first, 1.0)
+            fill_ghost_rows(work, field, rows, width, op.down, FLUX)
+        add_first(out, 0, work, field, size, width, first, 1.0)
 
 
 @kernel
@@ -198,10 +204,10 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     square of that over the distance from a point `margin` to the right of zero."""
     _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
-    local, largest = np.zeros((7, width)), np.zeros((6, width))
+    local, largest = np.zeros((2 + len(op.terms), width)), np.zeros((6, width))
     for i in range(rows):
-        for term in range(7):
-            fields = op.terms[term] if term < 5 else op.drift[term - 5]
+        for term in range(len(local)):  # five terms, the drift, and an adjoint's damping
+            fields = op.drift[term - 5] if 5 <= term < 7 else op.terms[term - 2 * (term > 5)]
             for j in range(0, width, LANES):
                 value = zeros()
                 for r in range(rank):
@@ -209,7 +215,10 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
                 store(local, term * width + j, value)
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
-            largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))
+            damping = local[7, j] + local[8, j] if len(local) > 7 else 0.0
+            largest[0, j] = max(
+                largest[0, j], down + across + mixed * abs(local[MIXED, j]) + damping
+            )
             largest[1, j] = max(
                 largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
             )

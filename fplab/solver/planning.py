@@ -58,6 +58,14 @@ def _wanted(rough: Array, cells: Array, order: float, coarsening: float, safety:
     return out
 
 
+def wanted(axis: Axis, rough: Array, order: float, coarsening: float, safety: float) -> Array:
+    """The same on an axis. What its pins supply anyway is no need, or it would outlive them."""
+    density = _wanted(rough, axis.metric[0], float(order), float(coarsening), safety)
+    if len(axis.cores):
+        density[(density < axis.supplied) | axis.in_core] = 0
+    return density
+
+
 def _growth(first: float, second: float, stretch: float) -> float:
     """How far an edge will advance, from how far it did in the two halves of the last slab."""
     if second <= 0:
@@ -85,15 +93,7 @@ class Showing:
         self.worst = _summary(self.rough, self.filled, opened)
 
     def _density(self, rough: Array, safety: float) -> Array:
-        axis = self.axis
-        density = _wanted(rough, axis.metric[0], float(self.order), self._coarsening, safety)
-        if len(axis.cores):  # what the pins supply anyway is no need, or it would outlive them
-            pins = axis.clusters[: len(axis.cores)]
-            supplied = (
-                axis.cores[:, 3] / np.hypot(axis.nodes[:, None] - pins[:, 0], pins[:, 1])
-            ).sum(axis=1)
-            density[(density < supplied) | axis.in_core] = 0
-        return density
+        return wanted(self.axis, rough, self.order, self._coarsening, safety)
 
     def _box(self, low: float, high: float) -> list[float]:
         """From ξ to x. Far outside a clustered axis its cells are vast, so growth is limited."""

@@ -1,6 +1,7 @@
 """All that a solve finds out, in the solver's own time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,12 @@ class Record:
     l1: float
     singular: bool
 
+    @cached_property
+    def _log_floors(self) -> Array:
+        return np.log(self.floors)
+
     def floor(self, t: Any) -> Any:
-        return np.exp(np.interp(t, self.times, np.log(self.floors)))
+        return np.exp(np.interp(t, self.times, self._log_floors))
 
     @property
     def unseen(self) -> float:

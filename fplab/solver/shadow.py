@@ -40,13 +40,14 @@ class Gap(NamedTuple):
     mass: Array
 
 
-def coarser(mesh: Mesh, trim: bool, share: float = 0.0) -> Mesh:
-    """`trim` takes a part of a cell off each open end, and `share` of the cells besides."""
+def coarser(mesh: Mesh, trim: bool, share: float = 0.0, cells: float = 0.0) -> Mesh:
+    """`trim` takes a part of a cell off each open end, and a `share` and some `cells` besides."""
 
     def thin(axis: Axis) -> Axis:
         lower, upper, n = axis.lower, axis.upper, axis.n
         if trim:
-            inner = axis.position(np.array([share * n - 0.2, n - share * n - 0.9])).tolist()
+            cut = share * n + cells
+            inner = axis.position(np.array([cut - 0.2, n - cut - 0.9])).tolist()
             lower = inner[0] if axis.ends[0] == OPEN else lower
             upper = inner[1] if axis.ends[1] == OPEN else upper
         clusters, n = axis.clusters, int(COARSER * n)

@@ -1,6 +1,9 @@
 """The solved density, and every field that follows from it."""
 
+import reprlib
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -12,6 +15,7 @@ from fplab.base.arguments import Array
 from fplab.base.errors import InputError, Unresolved
 from fplab.model import confinement
 from fplab.model.catalogue import Chain
+from fplab.model.coefficients import squared
 from fplab.model.domain import ABSORBING, Interval
 from fplab.model.sde import SDE
 from fplab.model.starts import Start
@@ -90,6 +94,8 @@ class Solution:
         """The solver's own time."""
         if self.stationary:
             return np.zeros(arguments.times(self._time(t), n).shape)
+        if isinstance(t, float) and self.t_min <= t <= self.t1 and not isinstance(self.sde, Chain):
+            return np.asarray(t)
         t = self._time(t)
         when, slack = (
             arguments.times(t, n),
@@ -108,6 +114,45 @@ class Solution:
             )
         when = np.clip(when, self.t_min, self.t1)
         return np.asarray(self.sde.clock(when) if isinstance(self.sde, Chain) else when)
+
+    def clock(self, t: Any, n: int = 1) -> Array:
+        """One time or n, checked, as `steady` counts them."""
+        return arguments.times(self._time(t), n) if self.stationary else self._when(t, n)
+
+    def unclocked(self, when: Any) -> Array:
+        """The forward times that the solver's own stand for."""
+        if not isinstance(self.sde, Chain):
+            return np.asarray(when)
+        times = np.linspace(self.t0, self.t1, 10_001)
+        return np.interp(when, self.sde.clock(times), times)
+
+    @property
+    def steady(self) -> "Solution":
+        """The same solution in the solver's own time, in which a DDPM chain has no kinks."""
+        if not isinstance(self.sde, Chain):
+            return self
+        t0, t_min, t1 = map(float, self.sde.clock([self.t0, self.t_min, self.t1]))
+        times = t0, t_min, t1
+        return Solution(self.sde.steady, self.start, times, self.tol, self.record, self._again)
+
+    def _having(self, record: Record) -> "Solution":
+        other = copy(self)
+        vars(other).update(record=record, error=Error(record), _finer=None)
+        return other
+
+    @property
+    def shadow(self) -> "Solution":
+        """The coarser solution, whose distance from this one bounds the error."""
+        return self._having(replace(self.record, history=self.record.shadow))
+
+    @property
+    def finer(self) -> "Solution | None":
+        return self._having(self._finer) if self._finer else None
+
+    @property
+    def cuts(self) -> Array:
+        """The solver's own times at which one slab gives way to the next."""
+        return np.array([slab.t1 for slab in self.record.history.slabs[:-1]])
 
     def frame(self, t: Any = None) -> Frame:
         """The density on the solver's own grid."""
@@ -131,7 +176,8 @@ class Solution:
             found, swell = self.record.history.evaluate(points, when)
         else:
             found, swell = (frame := self.frame(t)).evaluate(points), frame.mesh.swell([*points.T])
-        p = np.where(np.isnan(points[:, 0] + points[:, -1]), np.nan, np.maximum(found[:, 0], 0))
+        p = np.maximum(found[:, 0], 0)
+        p[np.isnan(points[:, 0] + points[:, -1])] = np.nan
         return p, found[:, 1:], (p >= swell * self.record.floor(when)) & ~np.isnan(found[:, 1])
 
     def density(self, x: Any, t: Any = None) -> Array:
@@ -176,14 +222,23 @@ class Solution:
         """drift · b + noise · (∇·a + a s); NaN where not trusted."""
         points, _, shape = arguments.points(x, self.dim)
         out = self.score(points, t)
-        known = ~np.isnan(out[:, 0])
-        if known.any():
-            when = arguments.times(self._time(t), len(points))
-            at = confinement.wrapped(points[known], self.domain), when[known] if when.ndim else when
-            pull = np.einsum("nij,nj->ni", self.sde.noise_covariance(*at), out[known])
-            out[known] = drift * self.sde.ito_drift(*at) + noise * (
-                self.sde.noise_divergence(*at) + pull
+        unknown = np.isnan(out[:, 0])
+        rows = ~unknown if unknown.any() else slice(None)
+        if len(s := out[rows]):
+            when: Any = (
+                t if isinstance(t, float) else arguments.times(self._time(t), len(points))[()]
             )
+            b, sigma, divergence = self.sde.coefficients(self.dim).terms(
+                [*confinement.wrapped(points[rows], self.domain).T],
+                when[rows] if np.ndim(when) else when,
+            )
+            a = squared(sigma)
+            pulls = [
+                a[i] * s[:, i] + (a[2] * s[:, 1 - i] if self.dim == 2 else 0)
+                for i in range(self.dim)
+            ]
+            for i, pull in enumerate(pulls):
+                out[rows, i] = drift * b[i] + noise * (divergence[i] + pull)
         return out.reshape(shape)[()]
 
     def velocity(self, x: Any, t: Any = None) -> Array:
@@ -215,7 +270,7 @@ class Solution:
 
     def _expect(self, f: Callable[[Array], Array], t: float) -> float:
         when = float(self._when(t))
-        self._living(t)
+        self.living(t)
 
         def estimate(record: Record) -> tuple[Any, Any, Any]:
             ours, theirs = (
@@ -246,7 +301,7 @@ class Solution:
             f"which is fewer digits than promised. {why}"
         )
 
-    def _living(self, t: Any) -> Frame:
+    def living(self, t: Any) -> Frame:
         """The frame, for what is conditioned on survival."""
         if not (frame := self.frame(t)).mass > 0:
             raise Unresolved(
@@ -331,12 +386,12 @@ class Solution:
         times, out = arguments.times(self._time(t), len(points)), np.empty(len(points))
         for time in np.unique(times):
             rows = times == time if times.ndim else slice(None)
-            out[rows] = integrals.cumulative(self._living(time), points[rows, 0])
+            out[rows] = integrals.cumulative(self.living(time), points[rows, 0])
         return out.reshape(shape)[()]
 
     def sample(self, n: int, t: Any = None, seed: Any = None) -> Array:
         """n independent draws from the interpolated density, as (n, d)."""
-        return integrals.draws(self._living(t), arguments.count(n, "n"), arguments.seed_of(seed))
+        return integrals.draws(self.living(t), arguments.count(n, "n"), arguments.seed_of(seed))
 
     def to_xarray(
         self, times: Any = None, *, points: int | None = None, fields: Sequence[str] = FIELDS
@@ -360,6 +415,12 @@ class Solution:
             f"<Solution of {self.sde!r} from {self.start}, t = {self.t_min:g} to {self.t1:g}, "
             f"L1 error at most {self.error.l1:.1e}>"
         )
+
+
+def solved(truth: Any) -> Solution:
+    if not isinstance(truth, Solution):
+        raise InputError(f"truth = {reprlib.repr(truth)} must be what fp.solve returns.")
+    return truth
 
 
 def _each(f: Callable[[float], float], t: Any) -> Any:

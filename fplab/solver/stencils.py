@@ -14,6 +14,8 @@ from fplab.base.compiled import LANES
 #: Points on each side of a stencil. Wider ones need fewer points, and cost more for each.
 REACH = 8
 ORDER = 2 * REACH
+#: Weights at offsets 0 to REACH of the highest even difference, scaled to be −1 on a sawtooth.
+SAWTOOTH = tuple(-((-1) ** k) * comb(ORDER, REACH + k) / 2**ORDER for k in range(REACH + 1))
 
 
 class Stencil(NamedTuple):

@@ -73,21 +73,38 @@ class Stepper:
     def _course(
         self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float
     ) -> Course:
-        self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
-        targets, (terms, rank), q = self.targets, window.weights.shape, p * mesh.volumes
         level, _, mass, _ = mesh.levels(p[None])[:, 0].tolist()
-        floor = np.minimum(targets.depth * level * mesh.sizes, 0.1 * targets.tol * mass)
-        frames = None
+        floor = np.minimum(self.targets.depth * level * mesh.sizes, 0.1 * self.targets.tol * mass)
+        frames, bounds = self.advance(mesh, op, window, p * mesh.volumes, floor, count, care)
+        flux = None if mesh.closed else outflow.outflow(mesh, op, window.weights, frames)
+        frames /= mesh.volumes
+        return Course(frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING), flux)
+
+    def advance(
+        self,
+        mesh: Mesh,
+        op: Operator,
+        window: Window,
+        q: Array,
+        floor: Array,
+        count: int,
+        care: float,
+    ) -> tuple[Array, Array]:
+        """The unknowns at `count` nodes in time, and the `spectrum` times the window's length.
+
+        Below `floor`, an unknown needs no more relative accuracy. A `care` below one is for a
+        start that is all ripples.
+        """
+        self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
+        targets, (terms, rank), frames = self.targets, window.weights.shape, None
         if rank == 1:
             times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
             if times[-1] > 0 and (terms == 1 or (times[1:] >= times[:-1]).all()):
                 bounds = spectrum(op, np.ones(1), targets.overshoot / times[-1]) * times[-1]
                 frames = self._rescaled(mesh, op, window, times, bounds, q, floor, care)
         if frames is None:
-            frames, bounds = self._general(mesh, op, window, count, q, floor, care)
-        flux = None if mesh.closed else outflow.outflow(mesh, op, window.weights, frames)
-        frames /= mesh.volumes
-        return Course(frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING), flux)
+            return self._general(mesh, op, window, count, q, floor, care)
+        return frames, bounds
 
     def _rescaled(
         self,
@@ -143,7 +160,8 @@ class Stepper:
             if (seconds := 1e-3 + 3 * len(times) * (factor + solve)) > rival:
                 return None
             spend(seconds)
-            return _conserved(mesh, radau.advance_steady(matrices.split(op, mesh), mesh, times, q))
+            frames = radau.advance_steady(matrices.split(op, mesh), mesh, times, q)
+            return _conserved(mesh, op, frames)
         kept = self._kept
         if kept and not (_OLD_POLE[0] < kept[1] / tau < _OLD_POLE[1] and _same(kept[0], op)):
             kept = self._kept = None
@@ -157,11 +175,14 @@ class Stepper:
                 gamma,
                 shifted.resolvent(matrices.split(op, mesh), mesh, 1 / gamma),
             )
-        scale = np.sqrt(np.abs(q) + floor / self.targets.depth).ravel()
+        if op.adjoint:
+            scale = (floor / np.sqrt(mesh.volumes)).ravel()
+        else:
+            scale = np.sqrt(np.abs(q) + floor / self.targets.depth).ravel()
         error = self.targets.depth * self.targets.tail * 30 * sqrt(care)
         frames, solves = krylov.advance(kept[2], kept[1], times, q, scale, max(error, 1e-13))
         spend(solves * solve)
-        return _conserved(mesh, frames)
+        return _conserved(mesh, op, frames)
 
     def _general(
         self,
@@ -198,15 +219,15 @@ class Stepper:
                 )
                 split, limits = matrices.split(op, mesh), (relative, least.ravel())
                 frames = radau.advance(split, mesh, window, shares, q, limits, spend)
-                return _conserved(mesh, frames), bounds
+                return _conserved(mesh, op, frames), bounds
         spend(seconds)
         whole = steps.astype(np.intp)
         return explicit.advance(op, window.weights, window.length, shares, whole, q), bounds
 
 
-def _conserved(mesh: Mesh, frames: Array) -> Array:
+def _conserved(mesh: Mesh, op: Operator, frames: Array) -> Array:
     """Implicit solves for the masses lose some in their rounding, in proportion to the time."""
-    if mesh.closed and (mesh.dim == 2 or mesh.axes[0].ends[0] == PERIODIC):
+    if mesh.closed and not op.adjoint and (mesh.dim == 2 or mesh.axes[0].ends[0] == PERIODIC):
         masses = frames.sum(axis=(1, 2), keepdims=True)
         frames *= masses[0] / masses
     return frames

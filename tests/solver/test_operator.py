@@ -1,4 +1,4 @@
-"""The kernel and the sparse matrix are one operator, and it conserves mass."""
+"""The kernel and the sparse matrix are one operator, which conserves mass; so are its adjoint's."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fplab.solver import explicit, matrices
+from fplab.solver.adjoint import transposed
 from fplab.solver.axis import Axis
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import operator
+from fplab.solver.operator import DAMP_DOWN, operator
 from fplab.solver.stencils import stencil
 
 ENDS = st.sampled_from(
@@ -43,5 +44,13 @@ def test_the_kernel_applies_the_matrix(axes, affine, order, seed):
     moved = explicit.advance(op, np.ones((1, 1)), h, np.array([0.0, 1.0]), np.array([1]), q)[1]
     assert (moved - q) / h == pytest.approx(rate, abs=1e-3)
     assert np.abs(rate).max() > 1
+    u, (adjoint, _) = rng.random(mesh.shape), transposed(op, np.ones((1, 1)), 300.0)
+    split = matrices.split(adjoint, mesh)
+    back = split.spread(split.inner[0] @ u.ravel()).reshape(mesh.shape)
+    moved = explicit.advance(adjoint, np.ones((1, 1)), h, np.array([0.0, 1.0]), np.array([1]), u)[1]
+    assert (moved - u) / h == pytest.approx(back, abs=1e-3)
+    adjoint.terms[DAMP_DOWN:] = 0
+    split = matrices.split(adjoint, mesh)
+    assert q.ravel() @ split.spread(split.inner[0] @ u.ravel()) == pytest.approx((u * rate).sum())
     if all(end in ("reflecting", "periodic") for axis in axes for end in axis.ends):
         assert abs(rate.sum()) < 1e-14 * np.abs(rate).sum()

@@ -1,0 +1,127 @@
+"""The transpose of the operator, which is the backward equation's:
+
+    du/dτ = −Σ_i u_i D_i u + Σ_i w_i D_i² u + m D_x D_y u − Σ_i ν_i δ_i¹⁶ u
+
+A density fades before an open end, but a conditional expectation does not, and its jump there sheds
+ripples. Where diffusion is too weak to remove them, the last term does. It is of the stencils' own
+order, so it leaves a resolved function alone.
+"""
+
+import numpy as np
+
+from fplab.base.arguments import Array
+from fplab.base.compiled import LANES, load, store, unmanaged, zeros
+from fplab.solver import series
+from fplab.solver.mesh import fill_ghost_rows, fill_row_ends
+from fplab.solver.operator import (
+    DAMP_ACROSS,
+    DAMP_DOWN,
+    DENSITY,
+    FLUX,
+    MIXED,
+    U_ACROSS,
+    U_DOWN,
+    W_ACROSS,
+    W_DOWN,
+    Operator,
+    add_first,
+    add_second,
+    aligned,
+    apply,
+)
+from fplab.solver.stencils import REACH, SAWTOOTH
+
+#: ν for each cell per unit time of drift. Ripples then fade fastest upstream, by half in each cell.
+_UPWIND = 2.0
+#: How much of ν each unit of w replaces. It damps a sawtooth by 7, but longer ripples by less.
+_DIFFUSED = 3.0
+
+
+def transposed(op: Operator, weights: Array, least: float) -> tuple[Operator, Array]:
+    """The adjoint of an operator whose weights in time have these series, and its own series.
+
+    A sawtooth decays at the rate `least` or faster, wherever it is.
+    """
+    each = series.basis(series.nodes(9)[0], len(weights)) @ weights
+    local = np.einsum("tr,krij->ktij", each, op.terms[:MIXED])
+    wanted = np.maximum(_UPWIND * np.abs(local[[U_DOWN, U_ACROSS]]), least)
+    damping = np.maximum(wanted - _DIFFUSED * local[[W_DOWN, W_ACROSS]], 0)
+    damping[0] *= op.terms.shape[2] > 1
+    damping[..., op.columns :] = 0
+    rank = weights.shape[1]
+    if rank == 1 and each.min() >= 0 < each.max():  # time only rescales it, and still may
+        damping = damping[:, each.argmax()] / each.max()
+    else:
+        damping = damping.max(axis=1)
+        if damping.any():
+            weights = np.column_stack([weights, np.eye(len(weights), 1)])
+    shape = DAMP_ACROSS + 1, weights.shape[1], *op.terms.shape[2:]
+    terms = aligned(int(np.prod(shape))).reshape(shape)
+    terms[:DAMP_DOWN, :rank], terms[DAMP_DOWN:, -1] = op.terms, damping
+    drift = np.pad(op.drift, ((0, 0), (0, shape[1] - rank), (0, 0), (0, 0)))
+    present = np.append(op.present, damping.any(axis=(1, 2)))
+    return op._replace(terms=terms, drift=drift, present=present), weights
+
+
+@unmanaged
+def act(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> None:
+    """As `apply`, for an operator or an adjoint."""
+    if len(op.terms) > DAMP_DOWN:
+        _apply_transposed(op, weights, q, out, work)
+    else:
+        apply(op, weights, q, out, work)
+
+
+@unmanaged
+def _weigh(
+    op: Operator, term: int, weights: Array, scale: float, work: Array, out: Array, at: int
+) -> None:
+    """Add scale · term · the workspace's last line to the row of `out` at `at`; clear the line."""
+    _, rank, rows, width = op.terms.shape
+    line = len(work) - width
+    for j in range(0, width, LANES):
+        value = zeros()
+        for r in range(rank):
+            value = value + weights[r] * load(op.terms, (term * rank + r) * rows * width + at + j)
+        store(out, at + j, load(out, at + j) + scale * value * load(work, line + j))
+        store(work, line + j, zeros())
+
+
+@unmanaged
+def _copy(into: Array, to: int, source: Array, at: int, n: int) -> None:
+    for j in range(0, n, LANES):
+        store(into, to + j, load(source, at + j))
+
+
+@unmanaged
+def _apply_transposed(op: Operator, weights: Array, u: Array, out: Array, work: Array) -> None:
+    _, _, rows, width = op.terms.shape
+    size, top, line = rows * width, REACH * width, len(work) - width
+    row, field, other = REACH, width + 2 * REACH + top, width + 2 * REACH + size + 3 * top
+    mixed, split = op.present[MIXED], op.present[MIXED] and op.walled
+    if rows > 1:
+        _copy(work, field, u, 0, size)
+        fill_ghost_rows(work, field, rows, width, op.down, DENSITY)
+    for at in range(0, size, width):
+        for side in range(rows == 1, 2):
+            source, stride = (row, 1) if side else (field + at, width)
+            if side:
+                _copy(work, row, u, at, width)
+                fill_row_ends(work, row, op.columns, op.across, DENSITY)
+            for term, even in ((W_DOWN + side, op.second), (DAMP_DOWN + side, SAWTOOTH)):
+                if op.present[term]:
+                    add_second(work, line, work, source, width, stride, even)
+                    _weigh(op, term, weights, 1.0, work, out, at)
+            add_first(work, line, work, source, width, stride, op.first, 1.0)
+            if split if side else mixed:
+                _copy(work, other + at if side else row, work, line, width)
+            _weigh(op, U_DOWN + side, weights, -1.0, work, out, at)
+            if mixed and not side:
+                fill_row_ends(work, row, op.columns, op.across, FLUX)
+                add_first(work, line, work, row, width, 1, op.first, 1.0)
+                _weigh(op, MIXED, weights, 0.5 if split else 1.0, work, out, at)
+    if split:
+        fill_ghost_rows(work, other, rows, width, op.down, FLUX)
+        for at in range(0, size, width):
+            add_first(work, line, work, other + at, width, width, op.first, 1.0)
+            _weigh(op, MIXED, weights, 0.5, work, out, at)
