@@ -6,7 +6,7 @@ checked.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -41,6 +41,9 @@ class Normals:
         z = widen * rng.normal(size=(n, self.means.shape[1], 1))
         return self.means[k] + (np.linalg.cholesky(self.covs)[k] @ z)[:, :, 0]
 
+    def cdf(self, x):
+        return special.ndtr((x - self.means[:, 0]) / self.covs[:, 0, 0] ** 0.5) @ self.weights
+
     def start(self):
         return fp.Mixture(self.weights, self.means, covs=self.covs)
 
@@ -72,6 +75,9 @@ class Image:
     def sample(self, n, rng, widen=1.0):
         return self.push(self.inner.sample(n, rng, widen))
 
+    def cdf(self, x):
+        return self.inner.cdf(self.pull(x)[0])
+
     def start(self):
         return fp.Density(lambda x: np.exp(self.log_density(x)), *self.box)
 
@@ -94,6 +100,9 @@ class SquareRoot:
 
     def log_density(self, x):
         return self.frozen.logpdf(x[:, 0])
+
+    def cdf(self, x):
+        return self.frozen.cdf(x[:, 0])
 
     def score(self, x):
         # With k degrees of freedom, 2z f_k' = (k − 2 − z) f_k + shift f_(k+2).
@@ -129,6 +138,8 @@ class Case:
     law: Callable
     point: object = None
     domain: object = None
+    #: For an affine SDE, from (s, t) to M, m and C of the transition law N(M x + m, C).
+    transition: Callable | None = None
 
     @property
     def dim(self):
@@ -161,24 +172,25 @@ def affine(drift, noise, start, times):
         spreading = slope @ added + added @ slope.T + root @ root.T / unit**2
         return np.hstack([slope @ carried, spreading, slope @ moved + values[:1].T / unit]).ravel()
 
+    def transition(s, t):
+        state = np.eye(dim, 2 * dim + 1).ravel()
+        if t > s:
+            run = integrate.solve_ivp(rates, (s, t), state, "DOP853", rtol=1e-13, atol=1e-22)
+            state = run.y[:, -1]
+        carried, added, moved = np.split(state.reshape(dim, -1), [dim, 2 * dim], axis=1)
+        return carried, unit * moved.T, unit**2 * added
+
     @cache
     def law(t):
-        state = np.eye(dim, 2 * dim + 1).ravel()
-        if t:
-            state = integrate.solve_ivp(rates, (0, t), state, "DOP853", rtol=1e-13, atol=1e-22).y[
-                :, -1
-            ]
-        carried, added, moved = np.split(state.reshape(dim, -1), [dim, 2 * dim], axis=1)
-        covs = carried @ start.covs @ carried.T + unit**2 * added
-        return Normals(start.weights, start.means @ carried.T + unit * moved.T, covs)
+        carried, moved, added = transition(0, t)
+        covs = carried @ start.covs @ carried.T + added
+        return Normals(start.weights, start.means @ carried.T + moved, covs)
 
-    return Case(drift, noise, times, law, point)
+    return Case(drift, noise, times, law, point, transition=transition)
 
 
 def image(case, drift, noise, push, pull, box):
-    return replace(
-        case, drift=drift, noise=noise, law=lambda t: Image(case.law(t), push, pull, box)
-    )
+    return Case(drift, noise, case.times, lambda t: Image(case.law(t), push, pull, box), case.point)
 
 
 def stretched(case, rate, vol, c, reach):
@@ -335,3 +347,12 @@ def errors(case, log_density, score, times=None, n=4000, depth=1e-10):
         )
     worst = np.nan_to_num(rows, nan=np.inf, posinf=np.inf).max(axis=0)
     return dict(zip(("l1", "score", "tail"), worst.tolist(), strict=True))
+
+
+def kernel_error(case, kernel, prior=None):
+    """The L1 distance of a Bayes kernel from the closed form, for an affine case."""
+    x, (carried, moved, added) = kernel.sample(4000, seed=0), case.transition(kernel.s, kernel.t)
+    logs = Normals(np.ones(1), kernel.y[None], added[None]).log_density(x @ carried.T + moved)
+    logs += (prior or case.law(kernel.s)).log_density(x)
+    logs -= case.law(kernel.t).log_density(kernel.y[None])
+    return np.abs(np.exp(logs) / kernel.density(x) - 1).mean()

@@ -1,7 +1,7 @@
 """`plot`: any result, or several with labels, as a Matplotlib figure."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from typing import Any
 
@@ -12,23 +12,34 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fplab.base.errors import InputError
-from fplab.lab.drawing import comparison, decay, fields, particles
+from fplab.checks.verdict import Verdict
+from fplab.lab.drawing import comparison, conditional, decay, fields, identities, particles, verdict
 from fplab.lab.drawing.style import TITLE, Picture
 from fplab.lab.summary import is_comparison
+from fplab.solver.backward import Backward
+from fplab.solver.kernel import Kernel
 from fplab.solver.solution import Solution
 
 _WIDTH = 10.5
 #: Each kind of dataset, by the variable that only it has.
 _DATASETS = {
-    "residual": comparison.picture,
+    "resolution": verdict.picture,
+    "holds": identities.picture,
+    "histogram": comparison.picture,
     "score": fields.picture,
     "mode": decay.spectrum,
     "survival": decay.exits,
 }
+_OBJECTS: dict[type, Callable[[Any], Picture]] = {
+    Solution: lambda truth: fields.picture(fields.sampled(truth)),
+    Kernel: conditional.kernel,
+    Backward: conditional.expectation,
+    Verdict: lambda found: verdict.picture(found.data),
+}
 
 
 def plot(result: Any, ax: Axes | None = None) -> Figure:
-    """Draw a comparison, a solution or its dataset, a spectrum, particles, or a dict of them.
+    """Draw any result of fplab, an array of points, or a dict of them.
 
     The keys of a dict label its results, which are drawn one below the other. With `ax`, only the
     main panel is drawn, and a dict must hold 1D comparisons, which are overlaid.
@@ -72,8 +83,9 @@ def _is_1d_comparison(result: Any) -> bool:
 
 
 def _picture(result: Any) -> Picture:
-    if isinstance(result, Solution):
-        return fields.picture(fields.sampled(result))
+    for kind, draw in _OBJECTS.items():
+        if isinstance(result, kind):
+            return draw(result)
     if isinstance(result, xr.Dataset):
         for variable, picture in _DATASETS.items():
             if variable in result:
@@ -81,8 +93,8 @@ def _picture(result: Any) -> Picture:
     elif isinstance(result, list | tuple) or (hasattr(result, "__array__") and np.ndim(result)):
         return particles.picture(result)
     raise InputError(
-        f"{reprlib.repr(result)} cannot be drawn. Give a comparison, a solution or its dataset, "
-        "a spectrum, an array of points, or a dict of these."
+        f"{reprlib.repr(result)} cannot be drawn. Give what a call of fplab returns, an array of "
+        "points, or a dict of these."
     )
 
 

@@ -5,17 +5,27 @@ from typing import Any
 import xarray as xr
 
 from fplab.checks.compare import DISTANCES
+from fplab.checks.diagnose import Diagnosis
+from fplab.checks.verdict import Verdict
+from fplab.solver.backward import Backward
 from fplab.solver.export import provenance
+from fplab.solver.kernel import Kernel
 from fplab.solver.solution import Solution
 
 #: The columns of a table of comparisons.
 COLUMNS = (*(f"{name} (floor)" for name in DISTANCES), "p_value")
-_LISTED = ("rate", "frequency", "exit_probability")
+_LISTED = ("rate", "frequency", "exit_probability", "holds")
 
 
 def scalars(result: Any) -> dict[str, float]:
     if isinstance(result, Solution):
         return {"error_l1": result.error.l1}
+    if isinstance(result, Kernel):
+        return {"error_l1": result.error}
+    if isinstance(result, Verdict):
+        return scalars(result.data)
+    if isinstance(result, Diagnosis):
+        return {name: value for name, value in vars(result).items() if name != "attrs"}
     if isinstance(result, xr.DataArray):
         return {"strayed": result.attrs["strayed"]} if "strayed" in result.attrs else {}
     if not isinstance(result, xr.Dataset):
@@ -31,11 +41,13 @@ def scalars(result: Any) -> dict[str, float]:
 
 def origin(result: Any) -> dict[str, Any]:
     """What is needed to make a result again."""
+    if isinstance(result, Kernel | Backward):
+        return {"result": repr(result)} | provenance(result.truth)
     return provenance(result) if isinstance(result, Solution) else getattr(result, "attrs", {})
 
 
 def is_comparison(result: Any) -> bool:
-    return isinstance(result, xr.Dataset) and "residual" in result
+    return isinstance(result, xr.Dataset) and "histogram" in result
 
 
 def row(found: xr.Dataset) -> list[str]:
@@ -45,4 +57,6 @@ def row(found: xr.Dataset) -> list[str]:
 
 
 def shown(value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"

@@ -137,11 +137,11 @@ class SDE:
 
     def ito_drift(self, x: Any, t: Any) -> Array:
         """b, with the shape of x."""
-        return self._evaluate(Coefficients.drift, x, t)
+        return self._evaluate(lambda given, *at: given.drift(*at), x, t)
 
     def noise_divergence(self, x: Any, t: Any) -> Array:
         """∇·a, with the shape of x."""
-        return self._evaluate(Coefficients.divergence, x, t)
+        return self._evaluate(lambda given, *at: given.divergence(*at), x, t)
 
     def noise(self, x: Any, t: Any) -> Array:
         """σ, with shape (n, d, m)."""

@@ -20,7 +20,7 @@ _RANGE = (16.0, 4.0)
 
 
 def backward(truth: Solution, f: Any, t: Any = None) -> "Backward":
-    """The function u(x, s) = E[f(X_t) given X_s = x], for the solved times s up to t.
+    """The function u(x, s) = E[f(X_t) given X_s = x], for the times s from t0 up to t.
 
     `f` is a formula or a callable f(x, t) that gives (n,), and may jump. A path that a wall absorbs
     counts as zero, so f = 1 gives the chance of surviving.
@@ -40,7 +40,7 @@ class Backward:
     """u(x, s). Points are (n, d), or in 1D also (n,) or a number; s is one time or one for each.
 
     It is good to 10 tol of its own size plus its largest in the bulk of the density. It is NaN
-    where that is in doubt, and where the density at s is not trusted.
+    where that is in doubt, and where the density at s, or else at t_min, is not trusted.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Backward:
         self.truth, self.t, self.name, self._f, self._when = truth, t, name, f, when
         self._guide, size = _reaching(truth.steady, f, when)
         self._ending = endings.of_function(self._guide, f, when, size)
-        self._span = 1.0 if truth.stationary else when - truth.steady.t_min
+        self._span = 1.0 if truth.stationary else when - truth.steady.t0
         self._solves: dict[int, Retreat] = {}
 
     def solve(self, s: float) -> Retreat:
@@ -60,7 +60,7 @@ class Backward:
         if level not in self._solves:
             reach = self._span / factor**level
             earliest = self._when - reach
-            earliest = earliest if self.truth.stationary else max(earliest, self._guide.t_min)
+            earliest = earliest if self.truth.stationary else max(earliest, self._guide.t0)
             latest = self._when - reach / factor
             self._solves[level] = retreat(self._guide, self._ending, self._when, latest, earliest)
         return self._solves[level]
@@ -68,12 +68,15 @@ class Backward:
     def __call__(self, x: Any, s: Any) -> Array:
         truth = self.truth
         points, shape, _ = arguments.points(x, truth.dim)
-        when = np.broadcast_to(truth.clock(s, len(points)), len(points))
+        when = np.broadcast_to(truth.clock(s, len(points), early=True), len(points))
         slack = 1e-12 * self._span + 4 * np.spacing(abs(self._when))
         if (when > self._when + slack).any():
             raise InputError(f"s = {np.max(s):g} must not come after t = {self.t:g}.")
         out, points = np.full(len(points), np.nan), confinement.wrapped(points, truth.domain)
-        ended, trusted = when >= self._when - slack, truth.trusted(points, s)
+        ended, trusted = (
+            when >= self._when - slack,
+            truth.trusted(points, np.maximum(s, truth.t_min)),
+        )
         if (rows := ended & trusted).any():
             out[rows] = self._f(points[rows])
         left = trusted & ~ended

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import correlate1d
@@ -113,6 +113,7 @@ class Guide:
         cuts = self.truth.cuts
         times = [early, late, *cuts[(early < cuts) & (cuts < late)]]
         inside = np.clip(np.add.outer(times, np.array([-1e-6, 1e-6]) * (late - early)), early, late)
+        inside = self._solved(inside)
         meshes = dict.fromkeys(self.truth.frame(t).mesh for t in inside.ravel().tolist())
         found = []
         for k in range(self.truth.dim):
@@ -122,9 +123,13 @@ class Guide:
             found.append(Need(lower, upper, need.edges, need.density))
         return found
 
+    def _solved(self, s: Any) -> Any:
+        """Before t_min, the density then stands in."""
+        return s if self.truth.stationary else np.maximum(s, self.truth.t_min)
+
     def _weights(self, mesh: Mesh, u: Array, s: float) -> tuple[Array, Array, float]:
         """What makes an error of u relative at each node; the density; and u's size in the bulk."""
-        frame = self.truth.frame(s)
+        frame = self.truth.frame(s := self._solved(s))
         p = frame.on_lines([axis.nodes for axis in mesh.axes])
         levelled, (level, _, mass, _) = mesh.levelled(p), mesh.levels(p[None])[:, 0]
         masses = p * mesh.volumes

@@ -90,34 +90,34 @@ class Solution:
             raise InputError(f"Give a time t, between {self.t_min:g} and {self.t1:g}.")
         return 0.0 if t is None else t
 
-    def _when(self, t: Any, n: int = 1) -> Array:
-        """The solver's own time."""
+    def _when(self, t: Any, n: int = 1, early: bool = False) -> Array:
+        """The solver's own time, which may be `early`: from t0 on, and not only from t_min."""
         if self.stationary:
             return np.zeros(arguments.times(self._time(t), n).shape)
         if isinstance(t, float) and self.t_min <= t <= self.t1 and not isinstance(self.sde, Chain):
             return np.asarray(t)
-        t = self._time(t)
+        t, first = self._time(t), self.t0 if early else self.t_min
         when, slack = (
             arguments.times(t, n),
             1e-12 * (self.t1 - self.t0) + 4 * np.spacing(abs(self.t1)),
         )
-        if when.size and (when.min() < self.t_min - slack or when.max() > self.t1 + slack):
-            wrong = when.min() if when.min() < self.t_min - slack else when.max()
-            early = self.t0 <= wrong < self.t_min
+        if when.size and (when.min() < first - slack or when.max() > self.t1 + slack):
+            wrong = when.min() if when.min() < first - slack else when.max()
+            singular = self.t0 <= wrong < self.t_min
             fix = (
                 "The start is singular; lower t_min= in fp.solve."
-                if early
+                if singular
                 else "Solve a longer span."
             )
             raise InputError(
-                f"t = {wrong:g} is outside the solved times, {self.t_min:g} to {self.t1:g}. {fix}"
+                f"t = {wrong:g} is outside the solved times, {first:g} to {self.t1:g}. {fix}"
             )
-        when = np.clip(when, self.t_min, self.t1)
+        when = np.clip(when, first, self.t1)
         return np.asarray(self.sde.clock(when) if isinstance(self.sde, Chain) else when)
 
-    def clock(self, t: Any, n: int = 1) -> Array:
+    def clock(self, t: Any, n: int = 1, early: bool = False) -> Array:
         """One time or n, checked, as `steady` counts them."""
-        return arguments.times(self._time(t), n) if self.stationary else self._when(t, n)
+        return arguments.times(self._time(t), n) if self.stationary else self._when(t, n, early)
 
     def unclocked(self, when: Any) -> Array:
         """The forward times that the solver's own stand for."""

@@ -106,7 +106,10 @@ def log_determinant(truth: Solution, window: Window, mistake: Mistake) -> Sides:
 def same_marginals(truth: Solution, window: Window, mistake: Mistake) -> Sides:
     """E φ(Φ(X_s)) against E φ(X_t), with no Jacobian. A path that is absorbed meets no bump."""
     s, t, tests = window.s, window.t, bumps.of(window, window.t)
-    (x, before), (y, after) = (bumps.masses(truth.frame(r)) for r in (s, t))
+    (x, before), (y, after) = (
+        bumps.masses(truth.frame(s), min(10 * truth.tol, 1e-4)),
+        bumps.masses(truth.frame(t)),
+    )
     expected = tests(y) @ after
     return Sides(
         tests(_carried(truth, x, s, t, False, mistake)[0]) @ before, expected, expected.mean()

@@ -37,13 +37,14 @@ def panels(
     columns: int,
     *,
     gaps: Any = (0.9, 0.85),
+    left: float = 0.95,
     right: float = 0.2,
     top: float = 0.3,
     **ratios: Any,
 ) -> Any:
     """A grid with margins and gaps in inches. Measuring them would double the time to draw."""
     width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
-    left, bottom, top = 0.95, 0.55, top + TITLE * bool(figure.get_suptitle())
+    bottom, top = 0.55, top + TITLE * bool(figure.get_suptitle())
     wide = (width - left - right - gaps[0] * (columns - 1)) / columns
     tall = (height - bottom - top - gaps[1] * (rows - 1)) / rows
     sides = {"left": left / width, "right": 1 - right / width, "wspace": gaps[0] / wide}
@@ -54,7 +55,7 @@ def panels(
 def caption(figure: SubFigure, text: str) -> None:
     """A line above all the panels, which need a `top` of 0.55 to leave room for it."""
     down = (0.05 + TITLE * bool(figure.get_suptitle())) * figure.dpi / figure.bbox.height
-    figure.text(0.5, 1 - down, text, ha="center", va="top")
+    figure.text(0.5, 1 - down, text, ha="center", va="top", parse_math=False)
 
 
 def title(ax: Axes, text: str, **options: Any) -> None:
