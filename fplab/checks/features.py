@@ -14,6 +14,11 @@ def depth(cells: Cells) -> Array:
 
     Its mean tells the modes' width. That of the log density would drown in their unequal heights.
     """
+    return cells.log_density.ravel()[peaks(cells)] - cells.log_density
+
+
+def peaks(cells: Cells) -> Array:
+    """For each cell, the flat index of the cell at which its steepest ascent ends."""
     logs = cells.log_density.ravel()
     strides = [cells.mass.shape[1], 1] if cells.dim == 2 else [1]
     best, step = logs, np.zeros(len(logs), np.intp)
@@ -24,7 +29,7 @@ def depth(cells: Cells) -> Array:
     peak = (np.arange(len(logs)) + step) % len(logs)
     while not np.array_equal(further := peak[peak], peak):
         peak = further
-    return (logs[peak] - logs).reshape(cells.mass.shape)
+    return peak.reshape(cells.mass.shape)
 
 
 def moments(cells: Cells) -> list[Array]:
