@@ -31,6 +31,8 @@ from fplab.solver.solution import Solution
 DEFAULT = Effort(1e-5, 1e-2)
 #: The factor on the work for a `tol` that the user insists on.
 _INSISTING = 4.0
+#: What a limit aims at in 2D unless `tol` is given. Each further digit triples the time.
+_PLANE_LIMIT = 1e-4
 LIMITS = {"sde": EulerMaruyama(1), "flow": ProbabilityFlow(1, "rk4")}
 #: The fewest panels on an axis for `expect`, in 1D and 2D. A feature of f can hide between them.
 _PANELS = (1024, 40)
@@ -219,6 +221,8 @@ def computed(
             f"{effort.ceiling:g} is allowed in all. Give fp.solve a lower tol=."
         )
     own = effort._replace(ceiling=effort.ceiling - inherited)
+    if limit and truth.dim == 2 and effort.tol < effort.ceiling:
+        own = own._replace(tol=max(own.tol, _PLANE_LIMIT))
     chain = Chain(plan, *_source(stated, truth, float(times[0])), own._replace(tol=min(own[:2])))
     shape, error = limits.solve(chain, report) if limit else chain.run(report)
     attrs |= {"terminal": "the true law" if stated is None else repr(stated)}

@@ -29,7 +29,7 @@ from fplab.particles.walls import Walls
 _BLOCK = 65536
 #: The work of a run in nominal nanoseconds, in 1D and 2D: so much, and more for each step.
 #: It is counted in operations, so that load never changes a result.
-_WORK, _WORK_EACH = (3e9, 1.5e10), (1e6, 3e7)
+_WORK, _WORK_EACH = (2e9, 1e10), (1e6, 3e7)
 #: Steps aim at this share of their part of the tolerance. On a smooth law that costs little.
 _AIM = 0.1
 
@@ -102,7 +102,7 @@ class Chain:
         if self.blur:
             variances = np.array([[self.blur**2], [self.blur**2], [0]])
             allowed = Allowance(aim, aim, work / 4)
-            fineness = Fineness(np.ones(dim))
+            fineness = Fineness.fresh(dim)
             found = lattice.push(found, lambda y: (y, variances), domain, fineness, allowed)
         error = found.error
         for done, (step, field) in enumerate(self._fields(steps)):
@@ -112,7 +112,10 @@ class Chain:
                 (0.7 * effort.tol - error) / (left + 0.3), error / 4 / (left + 2), 3 * aim
             )
             allowed = Allowance(aim, accepted, max(work, 0) / (left + 1) * min(2, left**0.5))
-            fineness = kinds.setdefault(type(step), Fineness(np.ones(dim)))
+            if type(step) not in kinds:
+                scores = len(step.times) * (1 if self.lookup is GridScore else 4)
+                kinds[type(step)] = Fineness.fresh(dim, scores)
+            fineness = kinds[type(step)]
             found = lattice.push(
                 found, partial(self._moved, step, field), domain, fineness, allowed
             )

@@ -23,8 +23,8 @@ MOST_NODES = 2**21
 _RESOLVING = 3.1
 #: A panel of a Gauss rule is so many cells wide.
 _PANEL = 3.0
-#: Nominal nanoseconds for a node of a lattice, a point, and a cell that a point is spread over.
-_NODE, _POINT, _CELL = 60.0, 120.0, 0.3
+#: Nominal nanoseconds for a node, a point, its score, and a cell that it is spread over.
+_NODE, _POINT, _SCORE, _CELL = 50.0, 80.0, 40.0, 0.3
 #: The factors by which the fineness changes after a failure, a near miss, and an easy step.
 _RETRY, _FIRMER, _LOOSER = 1.5, 1.06, 0.96
 _ATTEMPTS = 24
@@ -63,9 +63,15 @@ class Fineness:
 
     #: For each axis, of both the rules and the lattice; and of the rules alone.
     both: Array
-    rules: float = 1.0
-    #: The work for each node of the rules.
-    rate: float = _NODE + _POINT
+    rules: Array
+    #: The work to move one point, and lately for each node of the rules.
+    point: float
+    rate: float
+
+    @classmethod
+    def fresh(cls, dim: int, scores: float = 1) -> "Fineness":
+        point = _POINT + _SCORE * scores
+        return cls(np.ones(dim), np.ones(dim), point, _NODE + point)
 
 
 def push(
@@ -88,7 +94,7 @@ def push(
         most = min(max(allowed.work / fineness.rate, 64**dim), MOST_NODES)
         if spent := nodes > most and not isinstance(source, Atoms):
             excess, nodes = (nodes / most) ** (1 / dim), most
-            shed = min(excess, max(fineness.rules / _KEPT, 1))
+            shed = (fineness.rules / _KEPT).clip(1, excess)
             fineness.rules, fineness.both = fineness.rules / shed, fineness.both * shed / excess
         wanted = natural / fineness.both
         pitch = np.minimum(wanted / fineness.rules, np.inf if spent else 1.3 * needed)
@@ -98,7 +104,7 @@ def push(
         room = int(min(max(allowed.work / _NODE, 64**dim), MOST_NODES))
         box = spectrum.box_for(cloud, domain, np.maximum(wanted * growth, resolving), faint, room)
         found = spectrum.deposit(cloud, domain, box, allowed.accepted / 8)
-        cost = len(cloud.rules.masses) * (_POINT + _CELL * found.footprint)
+        cost = len(cloud.rules.masses) * (fineness.point + _CELL * found.footprint)
         fineness.rate, error = _NODE + cost / nodes, found.doubt + found.loss
         work += cost + _NODE * (nodes + prod(box.sizes))
         errors = found.doubt, found.loss, cloud.rules.dropped
@@ -106,30 +112,37 @@ def push(
         best = result if best is None or result.error < best.error else best
         again = error > allowed.accepted and not spent and prod(box.sizes) < room
         if error > allowed.accepted / 2:
-            stretched = found.doubt > found.loss and (
-                (wanted * growth <= resolving).all()
-                or _stretch(cloud, move, pitch, box) > found.doubt / 30
-            )
             far = dim == 1 and error > 100 * allowed.accepted
-            _refine(fineness, found, stretched, _RETRY ** (1 + far) if again else _FIRMER)
-        elif error < allowed.accepted / 5:
-            fineness.rules = max(fineness.rules * _LOOSER, 1)
-            fineness.both = np.maximum(fineness.both * _LOOSER, np.minimum(fineness.both, 1))
+            factor = _RETRY ** (1 + far) if again else _FIRMER
+            if found.loss >= found.doubt:
+                fineness.both *= _blamed(found.blame, factor)
+            elif (stretch := _stretch(cloud, move, pitch, box)).sum() > found.doubt / 30:
+                fineness.rules *= _blamed(stretch, factor)
+            elif (wanted * growth <= resolving).all():
+                fineness.rules *= factor
+            else:  # the move may ripple, and its ripples must not go unseen between the cells
+                fineness.both *= factor
+        else:
+            _loosen(fineness, found, allowed.accepted)
         if not again:
             break
     assert best
     return best._replace(work=work)
 
 
-def _refine(fineness: Fineness, found: Deposit, stretched: bool, factor: float) -> None:
-    """Rules that a smooth move pulls apart need more points. But a move that ripples leaves its
-    ripples in the law, where they would go unseen between the cells, so those must follow."""
-    if stretched:
-        fineness.rules *= factor
-    elif found.doubt > found.loss:
-        fineness.both = fineness.both * factor
-    else:
-        fineness.both = fineness.both * np.where(found.blame >= found.blame.max() / 30, factor, 1)
+def _blamed(blame: Array, factor: float) -> Array:
+    return np.where(blame >= blame.max() / 30, factor, 1)
+
+
+def _loosen(fineness: Fineness, found: Deposit, accepted: float) -> None:
+    """By small steps, so that whatever the cells get too wide for first shows as a loss."""
+    if found.loss < accepted / 5:
+        pace = _LOOSER ** (4 if found.loss < accepted / 300 else 1)
+        shrink = np.maximum(pace, np.minimum(1 / fineness.both, 1))
+        fineness.both, fineness.rules = fineness.both * shrink, fineness.rules / shrink
+    if found.doubt < accepted / 5:
+        pace = _LOOSER ** (4 if found.doubt < accepted / 300 else 1)
+        fineness.rules = np.maximum(fineness.rules * pace, 1)
 
 
 def _extent(source: Source, level: float) -> tuple[Array, Array]:
@@ -197,17 +210,17 @@ def _growth(cloud: Cloud) -> Array:
     return np.sqrt(np.divide(after, before, np.ones(len(after)), where=(before > 0) & (after > 0)))
 
 
-def _stretch(cloud: Cloud, move: Mover, pitch: Array, box: spectrum.Box) -> float:
-    """The error that comes from neighbours of a rule landing too far apart."""
+def _stretch(cloud: Cloud, move: Mover, pitch: Array, box: spectrum.Box) -> Array:
+    """For each axis, the error that comes from neighbours in a rule landing too far apart."""
     stride = cloud.rules.split // 4096 + 1
-    chosen, dim = slice(0, cloud.rules.split, stride), len(pitch)
-    points, covariances = cloud.rules.points[:, chosen], cloud.covariances[:dim]
-    widths = covariances[:, chosen] if covariances.shape[1] > 1 else covariances
-    widths = widths + (0.8 * BLUR * box.lengths / box.sizes)[:, None] ** 2
-    total = 0.0
+    chosen, covariances = slice(0, cloud.rules.split, stride), cloud.covariances
+    xx, yy, xy = covariances[:, chosen] if covariances.shape[1] > 1 else covariances
+    blur = (0.8 * BLUR * box.lengths / box.sizes) ** 2
+    xx, yy, errors = xx + blur[0], yy + blur[-1], []
     for step in np.diag(pitch):
-        gaps = ((move(points + step[:, None])[0] - cloud.means[:, chosen]) ** 2 / widths).sum(
-            axis=0
-        )
-        total += np.abs(cloud.rules.masses[chosen]) @ np.exp(-2 * np.pi**2 / (gaps + 1e-9))
-    return stride * total
+        gap = move(cloud.rules.points[:, chosen] + step[:, None])[0] - cloud.means[:, chosen]
+        apart = gap[0] ** 2 / xx
+        if len(pitch) == 2:
+            apart += (gap[1] - xy / xx * gap[0]) ** 2 / (yy - xy**2 / xx)
+        errors.append(np.abs(cloud.rules.masses[chosen]) @ np.exp(-2 * np.pi**2 / (apart + 1e-9)))
+    return stride * np.array(errors)

@@ -39,7 +39,7 @@ def solve(chain: Chain, report: Callable[[float], None]) -> Outcome:
     plan, effort = chain.plan, chain.effort
     flow = isinstance(plan.sampler, ProbabilityFlow)
     coarsest, ladder = _schedule(plan), (_FLOW if flow else _SDE)[plan.truth.dim - 1]
-    each = effort._replace(tol=effort.tol / (2 if flow else 10), work=effort.work / 3)
+    each = effort._replace(tol=effort.tol / 2, work=effort.work / 2)
     chain = replace(chain, effort=each, lookup=FineScore if flow else GridScore)
     runs: dict[int, Outcome] = {}
     last, best, stalled, failure = None, None, 0, None
@@ -62,7 +62,7 @@ def solve(chain: Chain, report: Callable[[float], None]) -> Outcome:
             change, own = 2 * gaps.total_variation(shape, last), max(runs[n].error for n in used)
             # The change is the error of the run before. Where a wall or a rough score lowers the
             # order, this run's is not much smaller.
-            found = Outcome(shape, (1 if flow else 2) * change + own)
+            found = Outcome(shape, (0.5 if flow else 2) * change + own)
             stalled = stalled + 1 if best and found.error > 0.7 * best.error else 0
             best = min(found, best or found, key=lambda outcome: outcome.error)
             if best.error <= effort.tol or change < own / 2 or (stalled > 1 and best.error < 0.1):
