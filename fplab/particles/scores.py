@@ -18,8 +18,8 @@ from fplab.solver.score_field import ScoreField
 #: The multiple of the lowest trusted density below which `FineScore` keeps to the tables. Lower
 #: would reach the density's own noise, and higher would leave more of the ripple.
 _HIGH = 100.0
-#: Its tables are this much finer, in 1D and 2D. The ripple falls with the fourth power.
-_FINER = (4, 3)
+#: In 2D its tables are this much finer. The ripple falls with the fourth power.
+_FINER = 3
 
 
 @dataclass
@@ -38,7 +38,7 @@ class GridScore:
 
 @dataclass(frozen=True)
 class FineScore:
-    """The same, from finer tables wherever the density is high.
+    """The same, more finely interpolated wherever the density is high.
 
     A table's slight ripple moves no particle visibly, but a flow leaves it in the density.
     """
@@ -48,8 +48,7 @@ class FineScore:
     @cached_property
     def _finer(self) -> dict[float, ScoreField]:
         def refined(table: ScoreField) -> ScoreField:
-            axes = table.frame.mesh.axes
-            mesh = Mesh(tuple(replace(axis, n=_FINER[len(axes) - 1] * axis.n) for axis in axes))
+            mesh = Mesh(tuple(replace(axis, n=_FINER * axis.n) for axis in table.frame.mesh.axes))
             values = table.frame.on_lines([axis.nodes for axis in mesh.axes])
             return ScoreField(Frame(mesh, values), table.floor)
 
@@ -57,11 +56,13 @@ class FineScore:
 
     def __call__(self, y: Array, t: float) -> Array:
         table = self.fields[t]
-        s, p = table(y)[0], table.frame.evaluate(np.ascontiguousarray(y.T))[:, 0] / table.floor
-        high = np.flatnonzero(p > 2)
-        # The weight is smooth in p, as a switch would put a jump into the score.
-        weight = 1 / (1 + (_HIGH / p[high]) ** 2)
-        fine = self._finer[t](y.take(high, axis=1))[0]
+        s, found = table(y)[0], table.frame.evaluate(np.ascontiguousarray(y.T)).T
+        high = np.flatnonzero((found[0] > 2 * table.floor) & ~np.isnan(found[1]))
+        p = found[0, high]
+        # The solver's own gradient is mended at walls, but has tiny jumps, which a 2D lattice
+        # would try to resolve. The weight is smooth in p for the same reason.
+        fine = found[1:, high] / p if len(y) == 1 else self._finer[t](y.take(high, axis=1))[0]
+        weight = 1 / (1 + (_HIGH * table.floor / p) ** 2)
         for row, better in zip(s, fine, strict=True):
             row[high] += weight * (better - row[high])
         return s

@@ -71,8 +71,13 @@ def _sum(z: Array, rows: Array, images: Array, series: Array) -> Array:
     return out
 
 
-def push(source: Shape, move: Callable[[Array], Array], tol: float) -> tuple[Branches, float]:
-    """The law of move(Y), where `move` takes (1, n) points, and its error in L1."""
+def push(
+    source: Shape, move: Callable[[Array], Array], tol: float, points: float
+) -> tuple[Branches, float]:
+    """The law of move(Y), where `move` takes (1, n) points, and its error in L1.
+
+    Refinement stops once about so many `points` have been moved.
+    """
     (edges,) = source.edges
     edges = shapes.divided(edges, -(-_FEWEST // (len(edges) - 1)))
     spans = np.column_stack([edges[:-1], edges[1:]])
@@ -85,7 +90,8 @@ def push(source: Shape, move: Callable[[Array], Array], tol: float) -> tuple[Bra
         wide = np.diff(pieces.spans)[:, 0] > 1e3 * np.spacing(np.abs(pieces.spans).max(axis=1))
         cut = order[(pieces.errors[order].cumsum() > tol / 20) & wide[order]]
         parts = np.where(pieces.errors[cut] > 0.1 * pieces.masses[cut], _MANY, _FEW)
-        if pieces.errors.sum() < tol / 5 or not len(cut) or len(order) + parts.sum() > _MOST:
+        points -= _NODES * parts.sum()
+        if pieces.errors.sum() < tol / 5 or points < 0 or not 0 < parts.sum() < _MOST - len(order):
             break
         owner = np.repeat(np.arange(len(cut)), parts)
         index = np.arange(len(owner)) - (parts.cumsum() - parts)[owner]

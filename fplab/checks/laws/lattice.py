@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.checks.laws import shapes, spectrum
+from fplab.checks.laws import clouds, shapes, spectrum
+from fplab.checks.laws.clouds import Cloud
 from fplab.checks.laws.shapes import Atoms, Rules, Shape
-from fplab.checks.laws.spectrum import BLUR, Cloud, Deposit, Spectrum
+from fplab.checks.laws.spectrum import BLUR, Deposit, Spectrum
 from fplab.model.domain import Interval
 
 Source: TypeAlias = Spectrum | Shape | Atoms
@@ -90,21 +91,22 @@ def push(
     needed, natural = natural, np.maximum(natural * _OBLONG[:dim], before.pitch)
     best: Pushed | None = None
     for _ in range(_ATTEMPTS):
-        nodes = prod(lengths / natural * fineness.both * fineness.rules) * _density(source)
+        wanted = natural / fineness.both
+        nodes = prod((lengths / wanted * fineness.rules).tolist()) * _density(source)
         most = min(max(allowed.work / fineness.rate, 64**dim), MOST_NODES)
         if spent := nodes > most and not isinstance(source, Atoms):
             excess, nodes = (nodes / most) ** (1 / dim), most
             shed = (fineness.rules / _KEPT).clip(1, excess)
             fineness.rules, fineness.both = fineness.rules / shed, fineness.both * shed / excess
-        wanted = natural / fineness.both
+            wanted = natural / fineness.both
         pitch = np.minimum(wanted / fineness.rules, np.inf if spent else 1.3 * needed)
         rules = _rules(source, pitch, faint)
-        cloud = _trimmed(Cloud(rules, *move(rules.points)), lengths, faint)
-        resolving, growth = _narrowest(cloud.covariances, dim) / _RESOLVING, _growth(cloud)
+        cloud, seen = clouds.surveyed(Cloud(rules, *move(rules.points)), lengths, faint)
+        resolving, growth = seen.narrowest / _RESOLVING, seen.growth
         room = int(min(max(allowed.work / _NODE, 64**dim), MOST_NODES))
-        box = spectrum.box_for(cloud, domain, np.maximum(wanted * growth, resolving), faint, room)
-        found = spectrum.deposit(cloud, domain, box, allowed.accepted / 8)
-        cost = len(cloud.rules.masses) * (fineness.point + _CELL * found.footprint)
+        box = spectrum.box_for(seen, domain, np.maximum(wanted * growth, resolving), room)
+        found = spectrum.deposit(cloud, seen.depths, domain, box, allowed.accepted / 4)
+        cost = len(cloud.rules.masses) * fineness.point + _CELL * found.written
         fineness.rate, error = _NODE + cost / nodes, found.doubt + found.loss
         work += cost + _NODE * (nodes + prod(box.sizes))
         errors = found.doubt, found.loss, cloud.rules.dropped
@@ -128,6 +130,11 @@ def push(
             break
     assert best
     return best._replace(work=work)
+
+
+def survey(source: Source, faint: float) -> Rules:
+    """Rules that just resolve the source."""
+    return _rules(source, _extent(source, faint)[1], faint)
 
 
 def _blamed(blame: Array, factor: float) -> Array:
@@ -161,7 +168,7 @@ def _density(source: Source) -> float:
     """The nodes of a rule to each cell."""
     if isinstance(source, Spectrum | Atoms):
         return 1.0
-    return float((1.5 * shapes.ORDERS[0] / _PANEL) ** len(source.edges))
+    return float((1.5 * shapes.ORDER / _PANEL) ** len(source.edges))
 
 
 def _rules(source: Source, pitch: Array, faint: float) -> Rules:
@@ -174,40 +181,6 @@ def _rules(source: Source, pitch: Array, faint: float) -> Rules:
         for line, cell in zip(source.edges, pitch, strict=True)
     ]
     return shapes.rules_on(source, edges, faint)
-
-
-def _trimmed(cloud: Cloud, lengths: Array, faint: float) -> Cloud:
-    """Without the few light points that a steep drift throws far beyond all others."""
-    if (np.ptp(cloud.means, axis=1) < 2 * lengths).all():
-        return cloud
-    (points, masses, split, dropped), kept = cloud.rules, np.ones(cloud.means.shape[1], bool)
-    for row in cloud.means:
-        order = row.argsort()
-        for side in (order, order[::-1]):
-            kept[side[np.abs(masses[side]).cumsum() < faint]] = False
-    dropped += float(np.abs(masses[~kept]).sum()) / 2
-    rules = Rules(points[:, kept], masses[kept], int(kept[:split].sum()), dropped)
-    varied = cloud.covariances.shape[1] > 1
-    return Cloud(rules, cloud.means[:, kept], cloud.covariances[:, kept if varied else slice(None)])
-
-
-def _narrowest(covariances: Array, dim: int) -> Array:
-    """The least standard deviation along each axis, with the other held fixed."""
-    if dim == 1:
-        return np.sqrt(covariances[:1].min(axis=1))
-    variances, shared = covariances[:2], covariances[2]
-    others = np.where(variances[::-1] > 0, variances[::-1], 1)
-    return np.sqrt((variances - shared**2 / others).min(axis=1).clip(0))
-
-
-def _growth(cloud: Cloud) -> Array:
-    """The factor by which the move stretches each axis, on the whole."""
-    split = cloud.rules.split
-    masses = np.abs(cloud.rules.masses[:split])
-    both = np.concatenate([cloud.rules.points[:, :split], cloud.means[:, :split]])
-    both -= (both @ masses / masses.sum())[:, None]
-    before, after = (both**2 @ masses).reshape(2, -1)
-    return np.sqrt(np.divide(after, before, np.ones(len(after)), where=(before > 0) & (after > 0)))
 
 
 def _stretch(cloud: Cloud, move: Mover, pitch: Array, box: spectrum.Box) -> Array:

@@ -8,14 +8,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
 from fplab.model import confinement
 from fplab.model.coefficients import stacked
 from fplab.model.domain import Interval
 from fplab.model.starts import Density, Mixture
 from fplab.solver.history import Frame
 
-#: The orders of the two Gauss rules on a panel. Their difference is the estimate of the error.
-ORDERS = (9, 8)
+#: The nodes of Gauss's rule on a panel. Lobatto's rule checks it, with one more.
+ORDER = 8
 #: A Gaussian is followed out to so many standard deviations, with a panel to each.
 _SIGMAS = 9
 #: The panels on an axis of a `Density`, in 1D and 2D: as many again follow its mass.
@@ -95,7 +96,7 @@ class Stated:
         lower, upper = confinement.bounds(self.domain)
         if np.isinf([lower, upper]).all():
             return 1.0
-        lines, weights = zip(*(gauss(line, ORDERS[0]) for line in self.edges), strict=True)
+        lines, weights = zip(*(gauss(line, ORDER) for line in self.edges), strict=True)
         kept = float((self._height(stacked(np.ix_(*lines))) * outer(weights)).sum())
         return float(np.clip(kept, 1 - confinement.MOST_CUT, 1))
 
@@ -157,9 +158,21 @@ def legendre(order: int) -> tuple[Array, Array]:
     return (nodes + 1) / 2, weights / 2
 
 
+@cache
+def _lobatto() -> tuple[Array, Array]:
+    """Its outer nodes lie a hair inside the panel, so that no jump can hide next to an end."""
+    polynomial = np.polynomial.Legendre.basis(ORDER)
+    nodes = np.r_[-1, polynomial.deriv().roots(), 1]
+    return (nodes * (1 - 2.0**-36) + 1) / 2, 1 / (ORDER * (ORDER + 1) * polynomial(nodes) ** 2)
+
+
 def gauss(edges: Array, order: int) -> tuple[Array, Array]:
     """The nodes and weights of a Gauss rule on each panel of one axis."""
-    (nodes, weights), widths = legendre(order), np.diff(edges)[:, None]
+    return _on_panels(edges, *legendre(order))
+
+
+def _on_panels(edges: Array, nodes: Array, weights: Array) -> tuple[Array, Array]:
+    widths = np.diff(edges)[:, None]
     return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
@@ -177,21 +190,36 @@ def divided(edges: Array, parts: Array | int) -> Array:
 
 def thinned(lines: Sequence[list[Array]], masses: Sequence[Array], faint: float) -> Rules:
     """Two product rules, without the lightest points: less than `faint` of the mass in all."""
-    points, weights, dropped = [], [], 0.0
+    size = sum(mass.size for mass in masses)
+    points, weights, ends, dropped = np.empty((len(lines[0]), size)), np.empty(size), [0], 0.0
     for axes, mass in zip(lines, masses, strict=True):
-        sizes = np.abs(mass)
-        kept = sizes > faint / sizes.size
-        points.append([line[index] for line, index in zip(axes, kept.nonzero(), strict=True)])
-        weights.append(mass[kept])
-        dropped += float(sizes.sum(where=~kept)) / 2
-    return Rules(np.concatenate(points, axis=1), np.concatenate(weights), len(weights[0]), dropped)
+        rows = np.ascontiguousarray(mass).reshape(-1, len(axes[-1]))
+        end, left = _heavy(points, weights, ends[-1], axes[0], axes[-1], rows, faint / mass.size)
+        ends, dropped = [*ends, end], dropped + left / 2
+    return Rules(np.ascontiguousarray(points[:, :end]), weights[:end], ends[1], dropped)
+
+
+@kernel
+def _heavy(
+    points: Array, weights: Array, at: int, x: Array, y: Array, masses: Array, least: float
+) -> tuple[int, float]:
+    """List the masses above `least` from `at` on. Gives where they end, and the others' sum."""
+    left = 0.0
+    for i in range(masses.shape[0]):
+        for j in range(masses.shape[1]):
+            if abs(masses[i, j]) > least:
+                points[0, at], points[-1, at], weights[at] = x[i], y[j], masses[i, j]
+                at += 1
+            else:
+                left += abs(masses[i, j])
+    return at, left
 
 
 def rules_on(shape: Shape, edges: list[Array], faint: float) -> Rules:
-    """The two Gauss rules on these panels."""
+    """Gauss's and Lobatto's rule on these panels."""
     lines, masses = [], []
-    for order in ORDERS:
-        nodes, weights = zip(*(gauss(line, order) for line in edges), strict=True)
+    for rule in (legendre(ORDER), _lobatto()):
+        nodes, weights = zip(*(_on_panels(line, *rule) for line in edges), strict=True)
         lines.append(list(nodes))
         masses.append(shape.on_lines(lines[-1]) * outer(weights))
     found = thinned(lines, masses, faint)
