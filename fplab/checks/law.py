@@ -13,16 +13,14 @@ from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError, Unresolved
 from fplab.base.threads import plain_blas
 from fplab.checks.cells import CELLS, Cells, from_nodes
-from fplab.checks.laws import gaps, limits, shapes, spectrum
+from fplab.checks.laws import gaps, limits, openings, shapes
 from fplab.checks.laws.chain import Chain, Effort
-from fplab.checks.laws.lattice import Source
-from fplab.checks.laws.shapes import Atoms, Gridded, Shape, Stated
+from fplab.checks.laws.shapes import Shape
 from fplab.model import confinement
 from fplab.model.coefficients import stacked
-from fplab.model.domain import OPEN, PERIODIC, Interval
+from fplab.model.domain import OPEN, Interval
 from fplab.model.sde import SDE
-from fplab.model.starts import Mixture, Samples, Start, as_start
-from fplab.particles import driver, origins, samplers, schedules
+from fplab.particles import driver, samplers, schedules
 from fplab.particles.plan import Plan, check
 from fplab.particles.samplers import EulerMaruyama, ProbabilityFlow
 from fplab.solver.solution import Solution
@@ -192,6 +190,15 @@ def effort_for(tol: Any) -> Effort:
     return Effort(value, value, _INSISTING)
 
 
+def planned(truth: Solution, sampler: Any, cutoff: Any, score: Any) -> tuple[Plan, str | None]:
+    """The checked arguments of `law`, and the name of the limit if one is meant."""
+    check(truth, score)
+    limit = arguments.choice(sampler, "sampler", LIMITS) if isinstance(sampler, str) else None
+    stepper = samplers.checked(LIMITS[limit] if limit else sampler)
+    times = schedules.falling(stepper.schedule, stepper.steps, truth, cutoff)
+    return Plan(truth, stepper, times, score), limit
+
+
 @plain_blas
 def computed(
     truth: Solution,
@@ -205,13 +212,11 @@ def computed(
     first: float | None = None,
 ) -> Law:
     """`law`, for a given effort. A limit may begin at the time `first`, in place of t1."""
-    check(truth, score)
-    limit = arguments.choice(sampler, "sampler", LIMITS) if isinstance(sampler, str) else None
-    stepper = samplers.checked(LIMITS[limit] if limit else sampler)
-    times = schedules.falling(stepper.schedule, stepper.steps, truth, cutoff)
-    times[0] = times[0] if first is None else first
-    plan, report = Plan(truth, stepper, times, score), driver.reporter(progress, "law")
-    attrs, stated = plan.attributes(), _stated(start, truth, float(times[0]))
+    (plan, limit), report = planned(truth, sampler, cutoff, score), driver.reporter(progress, "law")
+    if limit and first is not None:
+        plan = replace(plan, times=np.array([first, plan.times[-1]]))
+    times = plan.times
+    attrs, stated = plan.attributes(), openings.stated(start, truth, float(times[0]))
     inherited = truth.error.l1 if stated is None or score is None else 0.0
     if stated is None and truth.exit_walls:
         inherited /= max(truth.mass(times[0]), 1e-300)
@@ -223,8 +228,10 @@ def computed(
     own = effort._replace(ceiling=effort.ceiling - inherited)
     if limit and truth.dim == 2 and effort.tol < effort.ceiling:
         own = own._replace(tol=max(own.tol, _PLANE_LIMIT))
-    chain = Chain(plan, *_source(stated, truth, float(times[0])), own._replace(tol=min(own[:2])))
-    shape, error = limits.solve(chain, report) if limit else chain.run(report)
+    chain = Chain(
+        plan, *openings.source(stated, truth, float(times[0])), own._replace(tol=min(own[:2]))
+    )
+    shape, error = limits.solve(chain, stated is None, report) if limit else chain.run(report)
     attrs |= {"terminal": "the true law" if stated is None else repr(stated)}
     if limit:
         attrs = {k: v for k, v in attrs.items() if k not in ("steps", "score_evaluations")}
@@ -232,33 +239,3 @@ def computed(
     total = Error(error + inherited)
     attrs |= {"law_tol": effort.tol, "error_law": total.l1}
     return Law(shape, truth.sde, truth.domain, float(times[-1]), total, attrs)
-
-
-def _stated(start: Any, truth: Solution, t: float) -> Start | None:
-    if start is None:
-        return None
-    start = origins.named(start, truth, t)
-    if isinstance(start, list | tuple) or hasattr(start, "__array__"):
-        start = Samples(start)
-    start = as_start(start)
-    if start.dim != truth.dim:
-        raise InputError(f"start is {start.dim}D, but must be {truth.dim}D like the solution.")
-    confinement.check(start, truth.domain)
-    return start
-
-
-def _source(start: Start | None, truth: Solution, t: float) -> tuple[Source, float]:
-    """The start, and the width of a Gaussian by which it is still to be blurred."""
-    free = all(end in (OPEN, PERIODIC) for axis in truth.domain for end in axis.ends)
-    if start is None:
-        frame = truth.frame(t)
-        if free and all(axis.uniform for axis in frame.mesh.axes):
-            return spectrum.of_frame(frame, truth.domain), 0.0
-        return Gridded(frame), 0.0
-    if not isinstance(start, Samples):
-        return Stated(start, truth.domain), 0.0
-    if start.bandwidth and not free:
-        modes = Mixture(np.ones(len(start.points)), start.points, stds=start.bandwidth)
-        return Stated(modes, truth.domain), 0.0
-    inside = start.points[confinement.within(start.points, truth.domain)]
-    return Atoms(inside), start.bandwidth

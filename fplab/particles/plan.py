@@ -18,15 +18,14 @@ from fplab.particles.steps import Corrector, Denoiser, Flow, Predictor, Step
 from fplab.particles.transitions import Transitions, is_affine
 from fplab.solver.export import provenance
 from fplab.solver.score_field import ScoreField
-from fplab.solver.solution import Solution
+from fplab.solver.solution import Solution, solved
 
 #: E‖s‖² counts as infinite if the innermost cells at a wall or a jump hold this share of it.
 _UNBOUNDED = 0.01
 
 
 def check(truth: Any, score: Any) -> None:
-    if not isinstance(truth, Solution):
-        raise InputError(f"truth = {reprlib.repr(truth)} must be what fp.solve returns.")
+    solved(truth)
     if score is not None and not callable(score):
         raise InputError(f"score = {reprlib.repr(score)} must be a function f(x, t), or None.")
 

@@ -1,5 +1,6 @@
 """The reverse-time samplers: their options, checked, and their schedule."""
 
+import re
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +33,15 @@ class _Scheduled:
                 f"{self!r} lists a value for each of its steps, so their number cannot change. "
                 "Give a function from the number of steps to a sampler."
             )
-        return type(self)(**vars(self) | {"steps": steps})
+        return self.changed(steps=steps)
+
+    def changed(self, **options: Any) -> Self:
+        return type(self)(**vars(self) | options)
+
+    @property
+    def name(self) -> str:
+        """As it prints, but without its steps."""
+        return re.sub(r"steps=\d+(, )?", "", repr(self), count=1).removesuffix("()")
 
     def __repr__(self) -> str:
         def shown(value: Any) -> str:

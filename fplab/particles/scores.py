@@ -1,8 +1,8 @@
 """The score that a sampler runs on: the grid's, or the user's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,16 @@ from fplab.base.arguments import Array
 from fplab.base.errors import Diverged
 from fplab.model import callables
 from fplab.solver.history import Frame
-from fplab.solver.mesh import Mesh
 from fplab.solver.score_field import ScoreField
+from fplab.solver.solution import Solution
 
 #: The multiple of the lowest trusted density below which `FineScore` keeps to the tables. Lower
 #: would reach the density's own noise, and higher would leave more of the ripple.
 _HIGH = 100.0
 #: In 2D its tables are this much finer. The ripple falls with the fourth power.
 _FINER = 3
+#: The share by which a continued score is taken to be off. It is exact only for a Gaussian tail.
+_WEAKER = 0.2
 
 
 @dataclass
@@ -48,7 +50,7 @@ class FineScore:
     @cached_property
     def _finer(self) -> dict[float, ScoreField]:
         def refined(table: ScoreField) -> ScoreField:
-            mesh = Mesh(tuple(replace(axis, n=_FINER * axis.n) for axis in table.frame.mesh.axes))
+            mesh = table.frame.mesh.refined(_FINER)
             values = table.frame.on_lines([axis.nodes for axis in mesh.axes])
             return ScoreField(Frame(mesh, values), table.floor)
 
@@ -66,6 +68,21 @@ class FineScore:
         for row, better in zip(s, fine, strict=True):
             row[high] += weight * (better - row[high])
         return s
+
+
+def rougher(truth: Solution) -> Callable[[Array, float], Array]:
+    """A user's kind of score that is worse than the grid's, to show what the grid's errors do.
+
+    It is the shadow's, and is weakened where the grid's is only continued from the trusted region.
+    """
+    table_at = lru_cache(maxsize=4096 if truth.dim == 1 else 4)(truth.shadow.score_field)
+
+    def score(x: Array, t: float) -> Array:
+        table = table_at(t)
+        height = table.frame.evaluate(np.ascontiguousarray(x))[:, 0].clip(0) / table.floor
+        return (table(x.T)[0] * (1 - _WEAKER / (1 + height))).T
+
+    return score
 
 
 @dataclass(frozen=True)

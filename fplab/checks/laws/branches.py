@@ -24,7 +24,9 @@ _SHARES = (1 - np.cos(np.linspace(0, np.pi, _NODES))) / 2
 _FEWEST, _MOST = 192, 30_000
 #: The parts that a piece is cut into, if it is nearly right and if it holds a fold or a jump.
 #: More parts take more points, and fewer take more passes through the sampler.
-_FEW, _MANY, _PASSES = 3, 16, 16
+_FEW, _MANY, _PASSES = 3, 64, 16
+#: The pieces of one pass that cost as much as its overhead.
+_CHEAP = 1000
 
 
 class _Pieces(NamedTuple):
@@ -83,13 +85,17 @@ def push(
     spans = np.column_stack([edges[:-1], edges[1:]])
     masses = np.abs(_masses(source, spans[:, :1] + np.diff(spans) * _SHARES)).sum(axis=1)
     pieces = _fitted(source, move, spans[masses > 1e-6 * tol / len(spans)])
-    done: list[_Pieces] = []
+    done, totals = list[_Pieces](), list[float]()
     for _ in range(_PASSES):
         # The worst are cut, until what is left of the others would do.
         order = pieces.errors.argsort()
         wide = np.diff(pieces.spans)[:, 0] > 1e3 * np.spacing(np.abs(pieces.spans).max(axis=1))
         cut = order[(pieces.errors[order].cumsum() > tol / 20) & wide[order]]
-        parts = np.where(pieces.errors[cut] > 0.1 * pieces.masses[cut], _MANY, _FEW)
+        poor = pieces.errors[cut] > 0.1 * pieces.masses[cut]
+        parts = np.where(poor, np.clip(_CHEAP // max(poor.sum(), 1), _FEW, _MANY), _FEW)
+        totals.append(pieces.errors.sum())
+        if len(totals) > 2 and 0.3 * totals[-3] < totals[-1] < 1e-3:  # nothing is left but noise
+            break
         points -= _NODES * parts.sum()
         if pieces.errors.sum() < tol / 5 or points < 0 or not 0 < parts.sum() < _MOST - len(order):
             break

@@ -13,9 +13,9 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.errors import Diverged, Unresolved
-from fplab.checks.laws import gaps, shapes
+from fplab.checks.laws import gaps, openings, shapes
 from fplab.checks.laws.chain import Chain, Outcome
-from fplab.checks.laws.shapes import Blend
+from fplab.checks.laws.shapes import Blend, Gridded
 from fplab.model.coefficients import stacked
 from fplab.particles.moves import displaced
 from fplab.particles.plan import Plan
@@ -25,24 +25,45 @@ from fplab.particles.walls import Walls
 
 #: The parts into which the coarsest steps are cut, run after run, in 1D and 2D.
 _SDE = ((1, 2, 3, 4, 6, 8, 12, 16, 24, 32), (1, 2, 3, 4, 6, 8, 12))
-_FLOW = ((1, 2, 4, 8, 16, 32), (1, 2, 4, 8))
+_FLOW = ((2, 4, 8, 16, 32), (1, 2, 4, 8))
 #: The runs that one extrapolation uses. More would amplify their own errors further.
 _DEPTH = 5
+#: The fastest fall of the error from run to run that is believed.
+_FASTEST = 12.0
 #: A coarsest step changes the density by about this many e-folds; and the range of their number.
 _PACE, _FEWEST, _MOST = 0.7, 16, 80
 #: The times at which the pace is measured, and the most points that it is measured on.
 _PROBES, _POINTS = 24, 2000
 
 
-def solve(chain: Chain, report: Callable[[float], None]) -> Outcome:
+def solve(chain: Chain, from_truth: bool, report: Callable[[float], None]) -> Outcome:
     """The limit of the chain's sampler between its plan's first and last time."""
+    found, plan = _refined(chain, report), chain.plan
+    truth, (first, last) = plan.truth, plan.times.tolist()
+    cores = any(len(axis.cores) for axis in truth.frame(last).mesh.axes)
+    if plan.score is not None or truth.exit_walls or not (from_truth or cores):
+        return found
+    # From the true law the limit is the true law, so any gap is what the grid's score costs. That
+    # is most where a flow runs along a wall.
+    start = openings.source(None, truth, first)[0]
+    own = found if from_truth else _refined(replace(chain, start=start, blur=0.0), report)
+    gap = 3 * gaps.total_variation(own.shape, Gridded(truth.frame(last)))
+    if (error := max(found.error, gap) if from_truth else found.error + gap) > chain.effort.ceiling:
+        raise Unresolved(
+            f"The grid's score puts an L1 error of {gap:.2g} into the continuous-time limit, and "
+            f"at most {chain.effort.ceiling:g} is allowed. Solve with a lower tol=, or use score=."
+        )
+    return Outcome(found.shape, error)
+
+
+def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
     plan, effort = chain.plan, chain.effort
     flow = isinstance(plan.sampler, ProbabilityFlow)
-    coarsest, ladder = _schedule(plan), (_FLOW if flow else _SDE)[plan.truth.dim - 1]
+    coarsest, ladder = paced(plan), (_FLOW if flow else _SDE)[plan.truth.dim - 1]
     each = effort._replace(tol=effort.tol / 2, work=effort.work / 2)
     chain = replace(chain, effort=each, lookup=FineScore if flow else GridScore)
     runs: dict[int, Outcome] = {}
-    last, best, stalled, failure = None, None, 0, None
+    last, best, stalled, failure, before = None, None, 0, None, 0.0
     for rung, parts in enumerate(ladder):
         times = shapes.divided(coarsest, parts)[::-1]
         steps = len(times) - 1
@@ -60,9 +81,10 @@ def solve(chain: Chain, report: Callable[[float], None]) -> Outcome:
         shape = runs[parts].shape if flow else Blend(weights, [runs[n].shape for n in used])
         if last:
             change, own = 2 * gaps.total_variation(shape, last), max(runs[n].error for n in used)
-            # The change is the error of the run before. Where a wall or a rough score lowers the
-            # order, this run's is not much smaller.
-            found = Outcome(shape, (0.5 if flow else 2) * change + own)
+            # The change is the error of the run before. This run's is far smaller if the changes
+            # fall fast, and not where a wall or a rough score lowers the order.
+            fall = min(max(before / max(change, 1e-300), 1.5), _FASTEST)
+            found, before = Outcome(shape, change * min(3 / fall, 1 if flow else 2) + own), change
             stalled = stalled + 1 if best and found.error > 0.7 * best.error else 0
             best = min(found, best or found, key=lambda outcome: outcome.error)
             if best.error <= effort.tol or change < own / 2 or (stalled > 1 and best.error < 0.1):
@@ -79,7 +101,7 @@ def solve(chain: Chain, report: Callable[[float], None]) -> Outcome:
     )
 
 
-def _schedule(plan: Plan) -> Array:
+def paced(plan: Plan) -> Array:
     """Rising times, between which the density changes by equal amounts."""
     truth, (last, first) = plan.truth, plan.times[[0, -1]]
     early = max(first - truth.t0, 1e-6 * (last - first))

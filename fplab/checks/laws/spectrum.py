@@ -49,7 +49,7 @@ class Spectrum:
 
     def pitch(self, level: float) -> Array:
         """The widest cells that hold all of the density but for `level`."""
-        waves = [max(np.count_nonzero(line > level), 2) for line in self._beyond]
+        waves = [max(int(np.count_nonzero(line > level)), 2) for line in self._beyond]
         return self.lengths * np.array([_BAND / (2 * np.pi * count) for count in waves])
 
     def rules(self, pitch: Array, faint: float) -> Rules:

@@ -48,7 +48,7 @@ def overlay(ax: Axes, results: Mapping[str, xr.Dataset]) -> View:
         look: dict[str, Any] = {"fill": True, "alpha": 0.5} if len(results) == 1 else {}
         bars = ax.stairs(found["histogram"].values, edges, color=style.colour(k), **look)
         true = ax.stairs(found["density"].values, edges, color="k", lw=0.8, baseline=None)
-        entries |= {"true density": true, label or "particles": bars}
+        entries |= {"true density": true, label or ("particles" if "n" in found else "law"): bars}
         inside = seen.shows(edges[1:]) | seen.shows(edges[:-1])
         shown += [found[name].values[inside] for name in ("density", "histogram")]
         views.append(seen)
@@ -66,23 +66,33 @@ def _full_1d(figure: SubFigure, found: xr.Dataset) -> None:
     top.set_xlabel("")
     top.tick_params(labelbottom=False)
     style.title(top, _caption(found))
-    strip.axhspan(-2, 2, color=style.NOISE)
+    if "n" in found:
+        strip.axhspan(-2, 2, color=style.NOISE)
     strip.stairs(residual, _layout(found)[1][0], color=style.colour(0), baseline=None)
-    reach = max(_REACH, 1.1 * np.abs(residual).max())
-    strip.set(ylim=(-reach, reach), ylabel="residual (s.e.)")
+    reach = max(_reach(found), 1.1 * np.abs(residual).max())
+    strip.set(ylim=(-reach, reach), ylabel=_residual(found))
     seen.apply(strip)
     _distances(side, found)
 
 
+def _reach(found: xr.Dataset) -> float:
+    return _REACH if "n" in found else float(np.abs(found["residual"]).max()) or 1.0
+
+
+def _residual(found: xr.Dataset) -> str:
+    """Between two known laws there are no standard errors."""
+    return "residual (s.e.)" if "n" in found else "difference"
+
+
 def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
     views, edges = _layout(found)
-    look: dict[str, Any] = {"cmap": style.SIGNED_MAP, "vmin": -_REACH, "vmax": _REACH}
+    look: dict[str, Any] = {"cmap": style.SIGNED_MAP, "vmin": -_reach(found), "vmax": _reach(found)}
     if name != "residual":
         look = {
             "cmap": style.DENSITY_MAP,
             "norm": style.density_norm(views, found["density"].values),
         }
-    style.title(ax, {"density": "true density", "residual": "residual (s.e.)"}.get(name, name))
+    style.title(ax, {"density": "true density", "residual": _residual(found)}.get(name, name))
     return style.plane(ax, views, edges, found[name].values, **look)
 
 
@@ -103,6 +113,8 @@ def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
 
 
 def _caption(found: xr.Dataset) -> str:
+    if "n" not in found:
+        return f"{found.attrs.get('sampler', 'law')}, t = {float(found['time']):g}"
     parts = [f"{int(found['n']):,} particles"]
     parts += [f"t = {float(found['time']):g}"] if "time" in found.coords else []
     for name, words in (("outside", "beyond the bins"), ("not_finite", "not finite")):
