@@ -118,7 +118,8 @@ def test_state_dependent_noise_needs_the_divergence_term(sampler, callables, mon
         return stats.kstest(np.arcsinh(x), stats.norm(0.5, np.sqrt(0.05)).cdf).pvalue
 
     assert p_value() > 1e-3
-    monkeypatch.setattr(Coefficients, "divergence", lambda *_: [0.0])
+    terms = Coefficients.terms
+    monkeypatch.setattr(Coefficients, "terms", lambda *given: (*terms(*given)[:2], [0.0]))
     assert p_value() < 1e-6
 
 
