@@ -32,7 +32,7 @@ _HOMES = {
     "checks.diagnose": "Diagnosis diagnose",
     "checks.networks": "as_model as_score",
     "checks.compare": "compare",
-    "checks.law": "law",
+    "checks.law": "Law law",
     "checks.budget": "budget",
     "checks.convergence": "convergence",
     "checks.identities": "identities",

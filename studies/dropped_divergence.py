@@ -10,7 +10,7 @@ from reversal import FIGURES
 import fplab as fp
 
 SDE = fp.SDE("x - x^3", "0.8 + 0.4*tanh(2*x)")
-START, N, STEPS = fp.Mixture([1, 1], [-1, 1], stds=0.2), 200_000, (30, 100, 300, 1000, 3000)
+START, N, STEPS = fp.Mixture([1, 1], [-1, 1], stds=0.2), 50_000, (10, 30, 100, 300, 900)
 
 
 def main():

@@ -28,9 +28,9 @@ def main():
         shades = ax.pcolormesh(times, grid, density, cmap="Blues", vmax=1.2, rasterized=True)
         ax.plot(times, shown, color="#D55E00", lw=0.8)
         found = (
-            f"p-value at t = {T:g}: {fp.compare(end, truth, T).p_value:.2f}; correlation with the "
-            f"start: {np.corrcoef(many[:, 0], end[:, 0])[0, 1]:.2f}\nquadratic variation in "
-            f"{STEPS} steps: {(np.diff(shown, axis=0) ** 2).sum(axis=0).mean():.2g}"
+            f"p-value at t = {T:g}: {fp.compare(end, truth, T).p_value:.2f}\ncorrelation with the "
+            f"start {np.corrcoef(many[:, 0], end[:, 0])[0, 1]:.2f}, quadratic variation "
+            f"{(np.diff(shown, axis=0) ** 2).sum(axis=0).mean():.2g}"
         )
         print(name, found, sep=": ")
         ax.set(xlabel="t")

@@ -12,8 +12,20 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fplab.base.errors import InputError
+from fplab.checks.law import Law
 from fplab.checks.verdict import Verdict
-from fplab.lab.drawing import comparison, conditional, decay, fields, identities, particles, verdict
+from fplab.lab.drawing import (
+    audit,
+    comparison,
+    conditional,
+    decay,
+    errors,
+    fields,
+    identities,
+    law,
+    particles,
+    verdict,
+)
 from fplab.lab.drawing.style import TITLE, Picture
 from fplab.lab.summary import is_comparison
 from fplab.solver.backward import Backward
@@ -24,6 +36,9 @@ _WIDTH = 10.5
 #: Each kind of dataset, by the variable that only it has.
 _DATASETS = {
     "resolution": verdict.picture,
+    "local_error": audit.picture,
+    "w1_sum": errors.budget,
+    "order_error": errors.convergence,
     "holds": identities.picture,
     "histogram": comparison.picture,
     "score": fields.picture,
@@ -34,6 +49,7 @@ _OBJECTS: dict[type, Callable[[Any], Picture]] = {
     Solution: lambda truth: fields.picture(fields.sampled(truth)),
     Kernel: conditional.kernel,
     Backward: conditional.expectation,
+    Law: law.picture,
     Verdict: lambda found: verdict.picture(found.data),
 }
 

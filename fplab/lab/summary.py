@@ -6,6 +6,7 @@ import xarray as xr
 
 from fplab.checks.compare import DISTANCES
 from fplab.checks.diagnose import Diagnosis
+from fplab.checks.law import Law
 from fplab.checks.verdict import Verdict
 from fplab.solver.backward import Backward
 from fplab.solver.export import provenance
@@ -14,14 +15,15 @@ from fplab.solver.solution import Solution
 
 #: The columns of a table of comparisons.
 COLUMNS = (*(f"{name} (floor)" for name in DISTANCES), "p_value")
-_LISTED = ("rate", "frequency", "exit_probability", "holds")
+#: Variables that are listed entry by entry, if they lie along one dimension.
+_LISTED = ("rate", "frequency", "exit_probability", "holds", "order", "order_error", *DISTANCES)
 
 
 def scalars(result: Any) -> dict[str, float]:
     if isinstance(result, Solution):
         return {"error_l1": result.error.l1}
-    if isinstance(result, Kernel):
-        return {"error_l1": result.error}
+    if isinstance(result, Kernel | Law):
+        return {"error_l1": float(result.error)}
     if isinstance(result, Verdict):
         return scalars(result.data)
     if isinstance(result, Diagnosis):
@@ -33,7 +35,7 @@ def scalars(result: Any) -> dict[str, float]:
     found = {
         str(name): value.values.item() for name, value in result.variables.items() if not value.ndim
     }
-    for name in (name for name in _LISTED if name in result):
+    for name in (name for name in _LISTED if name in result and result[name].ndim == 1):
         for key, value in result[name].to_series().items():
             found[f"{name}.{key}"] = value
     return found | ({"strayed": result.attrs["strayed"]} if "strayed" in result.attrs else {})
