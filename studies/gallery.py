@@ -96,12 +96,12 @@ def adams(older=0.5):
     return sampler
 
 
-def corrected(eta, **options):
+def corrected(eta, variance=2, **options):
     """Predictor and corrector; `eta` is a function of the step's length."""
 
     def one_step(sde, model, x, t, h, rng):
         x, size = step(sde, model, x, t, h, rng, **options), eta(h)
-        return x + size * model(x, t - h) + np.sqrt(2 * size) * normal(rng, x.shape)
+        return x + size * model(x, t - h) + np.sqrt(variance * size) * normal(rng, x.shape)
 
     return stepping(one_step)
 
@@ -151,16 +151,6 @@ def one_noise(sde):
     return run
 
 
-def not_reversed(sde):
-    def run(model, x, times, rng):
-        end = {"x^3": 1.5, "sin": 2.0}.get(
-            next((k for k in ("x^3", "sin") if k in repr(sde)), ""), 1.0
-        )
-        return euler()(sde)(lambda x, t: model(x, end - t), x, times, rng)
-
-    return run
-
-
 def between(first, last, **options):
     return stepping(
         lambda sde, model, x, t, *rest: step(
@@ -169,7 +159,11 @@ def between(first, last, **options):
     )
 
 
-_OWN = np.random.default_rng(0)
+def _own(_, shape, generator=np.random.default_rng(0)):  # noqa: B008
+    """Noise that no seed of the caller's reaches."""
+    return generator.standard_normal(shape)
+
+
 RIGHT = {
     "Euler–Maruyama": euler(),
     "flow, Euler": euler(churn=0),
@@ -187,9 +181,9 @@ RIGHT = {
     "in place": stepping(in_place),
     "float32": stepping(single),
     "global generator": euler(draw=lambda _, shape: np.random.standard_normal(shape)),  # noqa: NPY002
-    "own generator": euler(draw=lambda _, shape: _OWN.standard_normal(shape)),
+    "own generator": euler(draw=_own),
 }
-#: Each with a word that the reason has to hold.
+#: Each with a word that the reason has to hold. Two depend on the problem, and are made below.
 BROKEN = {
     "score × 1.02": (euler(score=1.02), "score"),
     "score × 0.98 in the flow": (euler(churn=0, score=0.98), "score"),
@@ -201,7 +195,7 @@ BROKEN = {
     "h for √h": (stepping(lambda *given: step(*given, noise=np.sqrt(given[4]))), "√h"),
     "no ∇·a": (euler(divergence=0), "∇·a"),
     "time shifted by 0.02": (wrapped(euler(), model=lambda m: lambda x, t: m(x, t + 0.02)), "time"),
-    "time not reversed": (not_reversed, "time"),
+    "time not reversed": (None, "time"),
     "one noise for all particles": (
         euler(draw=lambda rng, shape: normal(rng, (1, shape[1]))),
         "shared",
@@ -213,10 +207,12 @@ BROKEN = {
     "score × 1.05 for t in (0.4, 0.5)": (between(0.4, 0.5, score=1.05), "score"),
     "score × 1.02, quiet last step": (quiet_end(score=1.02), "score"),
     "score × 1.02 behind a corrector": (corrected(lambda h: 1e-5, score=1.02), "score"),
+    "noise × 1.02, own generator": (euler(noise=1.02, draw=_own), "marginals"),
     "Adams–Bashforth, weights off": (adams(0.47), "steps"),
+    "corrector's noise √η": (corrected(lambda h: 1e-4, variance=1), "corrector"),
     "corrector, η too large": (None, "η"),
 }
-#: About two thirds of the variance of each problem's narrowest mode.
+#: About the variance of each problem's narrowest mode.
 _LARGE_ETA = {
     "vp-mixture-1d": 6e-4,
     "ve-mixture-1d": 5e-4,
@@ -231,7 +227,12 @@ def entries(problem):
     harmless = {"drift × 1.02": problem.startswith("ve"), "no ∇·a": problem.startswith("v")}
     for name, sampler in RIGHT.items():
         rows.append((name, sampler(sde), "correct", ""))
+    end = solved(problem).t1
+    made = {
+        "time not reversed": wrapped(euler(), model=lambda m: lambda x, t: m(x, end - t)),
+        "corrector, η too large": corrected(lambda h: _LARGE_ETA[problem]),
+    }
     for name, (sampler, word) in BROKEN.items():
-        run = (sampler or corrected(lambda h: _LARGE_ETA[problem]))(sde)
+        run = (sampler or made[name])(sde)
         rows.append((name, run, *(("correct", "") if harmless.get(name) else ("wrong", word))))
     return rows

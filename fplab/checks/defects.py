@@ -16,13 +16,12 @@ from fplab.model.terms import Terms
 
 #: A defect below this share is never held against a sampler: tables and epsilons leave as much.
 _TOLERANCE = 0.002
-#: The defect of a right first-order sampler, for each unit of τ in one step, if the runs over
-#: several spans are combined and if they are not. Lower values would accuse more right samplers.
-_OWN_ERROR = (1.5, 0.4)
 #: The sizes of the terms are measured on so many particles.
 _FEW = 1000
 #: Noise that cancels, but is so many times the SDE's own, is no step of any diffusion.
 _WILD = 2000.0
+#: Nor is a jump of this variance, in widths squared, small enough to be set apart from the step.
+_LEAP = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class Defect:
     #: The noise variance per unit of τ, and that of a jump in one step, in widths squared.
     activity: float
     jump: float
+    #: Whether the particles stayed where they were, although the flow moves them.
+    still: bool
 
 
 def _functions(subject: Subject, site: Site, y: Array) -> Array:
@@ -96,9 +97,12 @@ def _gaps(trial: Trial, terms: Terms, window: Window) -> tuple[Array, float]:
     flowed = _flow(trial, terms, window.spans)
     gaps = [_change(subject, site, z, x + m) for z, m in zip(flowed, window.moves, strict=True)]
     if window.echo is not None:
-        noise = window.echo - window.echo.mean(axis=0)
-        gaps[0] -= _change(subject, site, flowed[0] - noise, flowed[0] + noise) / 2
-    jumped = abs(window.weights[0] @ [gap[0].mean() for gap in gaps])
+        gaps[0] -= _change(subject, site, flowed[0] - window.echo, flowed[0] + window.echo) / 2
+    jumped = 0.0
+    if len(gaps) == 3:
+        each = np.tensordot(window.weights[0], np.array(gaps), 1)
+        sure = np.abs(each.mean(axis=1)) - 4 * each.std(axis=1) / np.sqrt(len(x))
+        jumped = max(sure.max(), 0)
     return sum((w * g for w, g in zip(window.weights[2], gaps, strict=True)), np.zeros(1)), jumped
 
 
@@ -118,6 +122,28 @@ def _diffusion(site: Site, terms: Terms) -> float:
     return float(np.mean(np.einsum("iin->ni", terms.covariance) / site.local.widths**2))
 
 
+def _own_error(subject: Subject, site: Site, mode: str, step: float, activity: float) -> float:
+    """A bound on the defect of right first-order samplers, about twice the largest seen."""
+    tau = step * site.local.rate
+    if subject.conventions.time == "index":
+        late, early = (subject.conventions.scales(t)[1] for t in (site.t, site.t - step))
+        return float((0.05 + 0.15 * activity) * tau + 1.5 * np.log(late / early))
+    # Combining the runs over several spans magnifies it.
+    return (1.5 if mode == SPANS else 0.5) * max(tau * (1 + activity) / 2, step / site.age)
+
+
+def _along(site: Site, u: Array, v: Array) -> float:
+    return float(np.mean(u * v / site.local.widths**2))
+
+
+def _growth(subject: Subject, site: Site, terms: Terms) -> float:
+    """How fast, per unit of τ, a jump may change with time. A final denoising goes as σ²."""
+    rate = 2 / site.age
+    if subject.conventions.scaling:
+        rate = max(rate, terms.covariance.max() / subject.conventions.scales(site.t)[1] ** 2)
+    return float(rate / site.local.rate)
+
+
 def defect(trial: Trial, design: Design) -> Defect:
     """Raises `Failure` where the sampler's short runs are not small steps of a diffusion."""
     subject, site, steps = trial.subject, trial.site, design.steps
@@ -132,8 +158,10 @@ def defect(trial: Trial, design: Design) -> Defect:
     span, moved = window.spans[0], site.size(window.moves[0])
     noise = moved / span if design.mode == PLAIN else site.size(window.term(1))
     activity, jump = noise / rate, site.size(window.term(0)) / (steps * doubled)
-    if moved < 1e-4 * span**2 * site.size(terms.velocity):
-        raise Failure("does not move over a short span")
+    flow = site.size(terms.velocity)
+    idle = activity < 0.01 and _along(site, window.term(2), -terms.velocity) < 0.6 * flow
+    if jumps and (idle or jump > _LEAP):
+        raise Failure("moves by jumps that do not shrink with the step")
     if activity > _WILD or (design.mode == SPANS and trial.leftover(window) > 30 * (1 + activity)):
         raise Failure("has noise that does not scale with the step")
     gaps, jumped = _gaps(trial, terms, window)
@@ -141,10 +169,10 @@ def defect(trial: Trial, design: Design) -> Defect:
         share = windows[1].spans[0] / span
         gaps = (gaps - share * _gaps(trial, terms, windows[1])[0]) / (1 - share)
     scales, n = _scales(trial, terms, activity), len(trial.x)
-    step = span / (steps * doubled)
-    own = step * max(rate * (1 + activity) / 2, (design.mode == SPANS) / site.age)
+    own = _own_error(subject, site, design.mode, span / (steps * doubled), activity)
     rounding = 8 * subject.rounding * site.local.conditioning * np.sqrt(steps) / (span * rate)
-    allowed = _TOLERANCE + _OWN_ERROR[design.mode != SPANS] * own + rounding * (1 + 2 * jumps)
-    allowed += 2 * jumped + jump**2 * steps * doubled / 2
+    allowed = _TOLERANCE + own + rounding * (1 + 2 * jumps)
+    allowed += jumped * 2 * (1 + _growth(subject, site, terms)) + jump**2 * steps * doubled / 2
     error = gaps.std(axis=1) / np.sqrt(n) / scales + 1e-9
-    return Defect(gaps.mean(axis=1) / scales, error, float(allowed), n, activity, jump)
+    still = moved < 1e-4 * span**2 * flow
+    return Defect(gaps.mean(axis=1) / scales, error, float(allowed), n, activity, jump, still)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.checks import windows
+from fplab.checks import jumps, windows
 from fplab.checks.diagnose import Diagnosis, Step, measure, step_at
 from fplab.checks.pace import Route, pace_of
 from fplab.checks.subject import Failure, Subject
@@ -30,7 +30,7 @@ def at_site(subject: Subject, site: Site, rng: np.random.Generator) -> list[str]
         if not windows.replays(subject, site, rng):
             return []
         step = step_at(subject, site, rng)
-        for look in (_scaling, _response, _sharing):
+        for look in (_idle, _scaling, _response, _sharing):
             if found := look(step, trial):
                 return found
         for steps in (step.steps, _SEVERAL):
@@ -38,9 +38,23 @@ def at_site(subject: Subject, site: Site, rng: np.random.Generator) -> list[str]
             seen = measure(several, rng, _WORK, _BLOCK)
             # A corrector pulls back on the terms before it, by about η over the mode's variance.
             blur = steps * seen.eta / site.local.widths.min() ** 2
-            if found := _factors(replace(seen, error=seen.error + blur), steps > step.steps):
+            if seen.unexplained > 0.003 and (found := _prediction(several, trial, seen.churn)):
+                return found
+            if found := _factors(
+                replace(seen, error=seen.error * 2 / max(1 + seen.churn, 2) + blur / 2),
+                steps > step.steps,
+            ):
                 return found
     return found
+
+
+def near(subject: Subject, route: Route, site: Site, rng: np.random.Generator) -> list[str]:
+    """The findings for a fault at one time. On a DDPM grid they are clearest halfway along."""
+    if subject.conventions.time == "index":
+        halfway = windows.site_at(subject, route, (route.first + route.last) / 2)
+        if found := at_site(subject, halfway, rng):
+            return found
+    return at_site(subject, site, rng)
 
 
 def anywhere(subject: Subject, route: Route, rng: np.random.Generator) -> list[str]:
@@ -60,7 +74,7 @@ def _timing(trial: Trial) -> list[str]:
         return []
     gaps = asked - asked.clip(site.t - span, site.t)
     shift = gaps[np.abs(gaps).argmin()]
-    if abs(shift) < max(0.01 * span, 1e-5 * site.age) or (shift > 0 and _is_random_jump(trial)):
+    if abs(shift) < max(0.01 * span, 1e-5 * site.age) or (shift > 0 and jumps.is_random(trial)):
         return []
     user = subject.conventions.user_time
     given, seen = user(np.array([site.t, site.t + shift]))
@@ -68,14 +82,6 @@ def _timing(trial: Trial) -> list[str]:
     if abs(asked[0] - (truth.t0 + truth.t1 - site.t)) < 0.01 * (truth.t1 - truth.t0) < abs(shift):
         return [f"{where}: time is not reversed. The model takes forward time, which falls."]
     return [f"{where}: time is shifted by {seen - given:+.2g}."]
-
-
-def _is_random_jump(trial: Trial) -> bool:
-    """Churn as in EDM adds noise first, and then rightly asks the model at a later time."""
-    site = trial.site
-    span = windows.span_for(trial.subject, site, 2, site.shortest(trial.subject, 10))
-    one, other = (replace(trial, seed=trial.seed + k).over(span, 2)[1] for k in (0, 1))
-    return site.size(one - other) > 100 * span * site.local.rate
 
 
 def pile(x: Array) -> str:
@@ -90,14 +96,29 @@ def pile(x: Array) -> str:
 
 def _piled(trial: Trial) -> list[str]:
     subject, site = trial.subject, trial.site
-    if any(np.isfinite([axis.lower, axis.upper]).any() for axis in subject.truth.domain):
+    if subject.walled:
         return []
     span = windows.span_for(subject, site, 1, site.shortest(subject, 10))
     end = subject.snapped(site.t - span)
-    text = pile(
-        subject(trial.x, np.array([site.t, end]), trial.seed) / subject.conventions.unit(end)
-    )
-    return [text] if text else []
+    y = subject(trial.x, np.array([site.t, end]), trial.seed)
+    narrowed = (np.ptp(y, axis=0) < np.ptp(trial.x, axis=0)).any()
+    text = pile(y / subject.conventions.unit(end))
+    return [text] if text and narrowed else []
+
+
+def _idle(step: Step, trial: Trial) -> list[str]:
+    """No move at all, or one that has nothing to do with the step."""
+    site, (jump, noise, drift) = step.site, step.parts(trial)
+    if not jump.any() and not noise.any() and not drift.any():
+        return [f"It does not move the particles at all at t = {site.t:.3g}."]
+    other = step.parts(replace(trial, seed=trial.seed + 1))[0]
+    if step.jumps and site.size(jump - other) < 1e-3 * site.size(jump):
+        return [
+            f"However short the span, it moves the particles "
+            f"by {site.size(jump) ** 0.5:.2g} widths "
+            "of a mode: look for scaling, clipping or denoising outside its steps."
+        ]
+    return []
 
 
 def _scaling(step: Step, trial: Trial) -> list[str]:
@@ -107,12 +128,16 @@ def _scaling(step: Step, trial: Trial) -> list[str]:
     noise, random = site.size(parts[1]), site.size(parts[1] - others[1])
     if noise < 1e-3 * rate and site.size(parts[2] - others[2]) > 1e-4 * rate**2:
         return ["Its noise is multiplied by h where it needs √h (sqrt(h)), so that it vanishes."]
-    if noise > 0.01 * rate and random < 1e-6 * noise:
+    if noise > 10 * site.shortest(step.subject, 10) * rate and random < 1e-6 * noise:
         if np.abs(np.corrcoef(np.c_[trial.x, parts[1]].T)[0, trial.x.shape[1]]) < 0.1:
             return []  # noise from a seed of its own, which `_sharing` looks at
         return ["Its drift is multiplied by √h (sqrt(h)) where it needs h."]
-    lean = np.abs(parts[1].mean(axis=0)) / (parts[1].std(axis=0) + 1e-300)
-    if noise > 0.01 * rate and lean.max() > 6 / np.sqrt(len(trial.x)):
+    if noise < 0.01 * rate:
+        return []
+    many = windows.drawn(step.subject, site, 5 * _BLOCK, np.random.default_rng(trial.seed))
+    g = step.parts(many)[1]
+    lean = np.abs(g.mean(axis=0)) / (g.std(axis=0) + 1e-300)
+    if lean.max() > 4.5 / np.sqrt(len(g)):
         return [
             f"Its noise is not centred: the mean is {lean.max():.2g} of the standard deviation."
         ]
@@ -150,8 +175,26 @@ def _sharing(step: Step, trial: Trial) -> list[str]:
     ]
 
 
+def _prediction(step: Step, trial: Trial, churn: float) -> list[str]:
+    """A factor on a predicted data point is no factor on the score."""
+    subject, x, t = step.subject, trial.x, step.site.t
+    conventions, terms = subject.conventions, step.terms(x)
+    if conventions.predicts not in ("data", "v_prediction"):
+        return []
+    s = subject.score(x, t)
+    more = conventions.score(2 * conventions.prediction(s, x, t), x, t) - s
+    column = (1 + churn) / 2 * terms.covariance[0, 0, :, None] * more
+    rest = step.parts(trial)[2] + terms.drift - (1 + churn) / 2 * terms.pull
+    excess = (rest * column).sum() / np.square(column).sum()
+    if step.site.size(rest - excess * column) > 0.02 * step.site.size(rest):
+        return []
+    return [f"It takes the model's prediction {1 + excess:.3f} times, so the score is off."]
+
+
 def _factors(found: Diagnosis, later: bool) -> list[str]:
-    slack = _OFF + 3 * found.error
+    slack = float(_OFF + 3 * found.error)
+    if slack > 0.15:
+        return []
     churn, half = found.churn, (1 + found.churn) / 2
 
     def off(factor: float) -> bool:
@@ -210,33 +253,3 @@ def _factors(found: Diagnosis, later: bool) -> list[str]:
         if text and later
         else text
     )
-
-
-def fixed_step(subject: Subject, route: Route, rng: np.random.Generator) -> float:
-    """The η of a Langevin corrector near the cutoff, if it does not shrink with h; or else 0."""
-    t = pace_of(subject).spread(route.first, route.last, np.array([0.99]), 0)[0]
-    with suppress(Failure):
-        site = windows.site_at(subject, route, t)
-        step = step_at(subject, site, rng, steps=2)
-        if not step.jumps or not windows.replays(subject, site, rng):
-            return 0.0
-        trial = windows.drawn(subject, site, 50_000, rng)
-        one, other = (step.parts(replace(trial, seed=trial.seed + k))[0] for k in (0, 1))
-        if max(subject.asked, default=0) > site.t + 1e-3 * site.age:
-            return 0.0
-        if site.size(one - other) > 0.1 * site.size(one):
-            return float(np.square(one - other).mean() / (4 * step.steps))
-    return 0.0
-
-
-def churns(subject: Subject, route: Route, rng: np.random.Generator) -> bool:
-    """Whether it ever adds noise that does not shrink with the step, and asks at a later time."""
-    for t in pace_of(subject).spread(route.first, route.last, np.linspace(0.05, 0.95, 10), 0):
-        with suppress(Failure):
-            site = windows.site_at(subject, route, t)
-            if (
-                _is_random_jump(windows.drawn(subject, site, 100, rng))
-                and max(subject.asked, default=0) > site.t
-            ):
-                return True
-    return False

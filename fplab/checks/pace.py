@@ -26,6 +26,8 @@ from fplab.solver.solution import Solution
 _POINTS = 1000
 #: The share of the steps that is spread evenly in time, for coefficients that change on their own.
 _EVEN = 0.15
+#: The share that is spread evenly in the noise level, if that ends at 0. It keeps the order high.
+_ROOT = 0.25
 #: The last noise level above zero on a named schedule, as a share of the narrowest width.
 _LAST_LEVEL = 0.02
 #: The exponent of Karras et al. (2022).
@@ -75,13 +77,13 @@ class Pace:
         return np.interp(t, self.times, self._ticks)
 
     def spread(
-        self, first: float, last: float, shares: Array, even: float, log: float = 0
+        self, first: float, last: float, shares: Array, even: float, log: float = 0, root: float = 0
     ) -> Array:
-        """Times at shares of the way, by a blend of the clock, of time, and of its logarithm."""
+        """Times at shares of the way, by a blend of the clock, of time, its log, and √clock."""
         inner = self.times[(self.times > last) & (self.times < first)]
         t = np.r_[first, inner[::-1], last]
-        since = np.log(t - self.times[0] + 1e-3 * (first - self.times[0]))
-        parts = ((1 - even - log, self.clock(t)), (even, t), (log, since))
+        since, clock = np.log(t - self.times[0] + 1e-3 * (first - self.times[0])), self.clock(t)
+        parts = ((1 - even - log - root, clock), (even, t), (log, since), (root, np.sqrt(clock)))
         way = np.sum([weight * (u - u[0]) / (u[-1] - u[0]) for weight, u in parts], axis=0)
         kept = np.r_[True, np.diff(way) > 0]
         # A smooth map keeps neighbouring steps alike, which multistep methods rely on.
@@ -124,9 +126,9 @@ def route_for(subject: Subject, schedule: Any, cutoff: Any) -> Route:
     elif schedule is not None:
         schedule = schedules.checked(schedule, 1)
     if cutoff is None and not listed and conventions.time != "t":
-        cutoff = (
-            truth.t_min if conventions.time == "sigma" else max(truth.t_min, 1 / conventions.grid)
-        )
+        # Noise levels end at 0, and DDPM steps at index 0 unless the sampler goes on from there.
+        whole = conventions.time == "sigma" or subject.overruns
+        cutoff = truth.t_min if whole else max(truth.t_min, 1 / conventions.grid)
     ends = schedules.falling(schedule if listed else "uniform", 1, truth, cutoff)[[0, -1]]
     first, last = (_inward(subject, *pair) for pair in (ends, ends[::-1]))
     if first <= last:
@@ -142,7 +144,7 @@ def route_for(subject: Subject, schedule: Any, cutoff: Any) -> Route:
         elif listed:
             found = np.interp(shares, np.linspace(0, 1, len(schedule)), schedule)
         elif schedule is None:
-            found = pace.spread(first, last, shares, _EVEN)
+            found = pace.spread(first, last, shares, _EVEN, root=_ROOT * (last == truth.t0))
         elif conventions.time == "sigma":
             found = _levels(subject, schedule, steps, first, last)
         else:

@@ -94,6 +94,7 @@ class Probe:
     obstacle: str = ""
     replays: bool = True
     _sites: dict[int, Site] = field(default_factory=dict)
+    _scanned: int = 1
     _cost: float = 1.0
     _spent: float = 0.0
 
@@ -119,9 +120,8 @@ class Probe:
         return any(found.jump > 1e-9 for found in self.seen.values())
 
     def coverage(self) -> float:
-        """The share of the times at which the full scan would have seen a small defect."""
-        sharp = [d for d in self.seen.values() if max(d.allowed, np.median(d.error)) < _BLIND]
-        return len(sharp) / _SITES
+        """The share of the times in the latest scan at which a small defect can be seen."""
+        return sum(found.allowed < _BLIND for found in self.seen.values()) / self._scanned
 
     def quick(self) -> Fault | None:
         places = list(range(_STRIDE // 2, _SITES, _STRIDE))
@@ -146,8 +146,14 @@ class Probe:
         wanted = (max(spreads, default=0) / _PRECISION) ** 2
         affordable = self.effort * _SCAN[self.subject.truth.dim - 1] / (_SITES * self._cost)
         n = int(max(min(max(wanted, _FEWEST), _MOST * self.effort, affordable), 200))
-        self._scan(places := list(range(_SITES)), n)
-        return self._examine(places, n, least=2.8)
+        # A fault that lasts for all of the run shows in a quarter of the times.
+        self._scan(some := list(range(1, _SITES, 4)), n)
+        design, fault = self.design, self._examine(some, n, least=4.5)
+        if fault and fault.kind != "doubt":
+            return fault
+        n //= 1 + (self.design.interior and not design.interior)
+        self._scan([k for k in range(_SITES) if k not in some], n, more=True)
+        return self._examine(list(range(_SITES)), n, least=2.8)
 
     def _go_plain(self, places: list[int]) -> None:
         """Without cancelling, a jump would pass for a defect; so there must be none."""
@@ -180,13 +186,24 @@ class Probe:
     def _measure(self, k: int, n: int, design: Design) -> Defect:
         return defect(windows.drawn(self.subject, self.site(k), n, self.rng), design)
 
-    def _scan(self, places: list[int], n: int) -> None:
-        self.seen, before = {}, self.subject.work
+    def _scan(self, places: list[int], n: int, more: bool = False) -> None:
+        self.seen, before = self.seen if more else {}, self.subject.work
+        self._scanned = len(places) + more * self._scanned
         for k in places:
+            try:
+                # A suspect is of no use where there is no room to confirm it.
+                windows.span_for(self.subject, self.site(k), 2 * _STEPS[1], 0)
+            except Failure:
+                continue
             try:
                 self.seen[k] = self._measure(k, n, self.design)
             except Failure as failure:
                 self.obstacle = self.obstacle or str(failure)
+        # One that rounds its times to a table stands still in nearly all short runs.
+        moving = {k: found for k, found in self.seen.items() if not found.still}
+        if len(moving) < min(len(self.seen), self._scanned / 2):
+            self.seen, self.obstacle = moving, "does not move over a short span"
+        self.seen = dict(sorted(self.seen.items()))
         self._cost = max((self.subject.work - before) / (n * len(places)), 1)
 
     def _suspects(self, least: float) -> list[_Suspect]:
@@ -251,8 +268,14 @@ class Probe:
             suspect.places[len(suspect.places) * (2 * i + 1) // (2 * count)] for i in range(count)
         ]
         batches = int(np.ceil(n / count / _MOST)) or 1
+        each, had, trouble = max(int(n / count / batches), 500), tally.n, None
         for k in chosen * batches:
-            tally.add(self._measure(k, max(int(n / count / batches), 500), tally.design), suspect)
+            try:
+                tally.add(self._measure(k, each, tally.design), suspect)
+            except Failure as failure:
+                trouble = failure
+        if trouble and tally.n == had:
+            raise trouble
         self._spent += self.subject.work - before
         return True
 

@@ -10,6 +10,7 @@ import xarray as xr
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
+from fplab.checks import orders
 from fplab.checks.gauges import Reading, gauges_at
 from fplab.checks.subject import Failure
 from fplab.checks.verdict import CORRECT, INCONCLUSIVE, WRONG, Verdict
@@ -45,6 +46,8 @@ class Run(NamedTuple):
     cost: float
     #: Whether the steps were small enough for an error that stands still to be a bias.
     settled: bool
+    #: Another signed error and its standard error, if one was seen on the way.
+    excess: tuple[float, float] = (np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class Level:
     cost: float = 0.0
     settled: bool = True
     head: Array | None = None
+    excess: tuple[float, float] = (np.nan, np.nan)
 
 
 class Finding(NamedTuple):
@@ -87,16 +91,13 @@ class Ladder:
     tolerant: bool = False
     levels: list[Level] = field(default_factory=list)
     work: float = 0.0
+    _followed: dict[int, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         k = self.truth.dim - 1
         self.gauges = gauges_at(self.truth, self.t)
         self.full = max(int(np.ceil(((_FLOOR[k] + _LUCK + _SURE) / self.resolution) ** 2)), _FEWEST)
         self.budget = self.effort * _BUDGET[k] * max((RESOLUTION[k] / self.resolution) ** 2, 1)
-
-    def sharpen(self, factor: float) -> None:
-        """Resolve a smaller distance from now on, within the same budget."""
-        self.resolution, self.full = self.resolution * factor, int(self.full / factor**2)
 
     @property
     def readings(self) -> list[Reading]:
@@ -132,8 +133,10 @@ class Ladder:
             run = self.draw(steps, n, seed)
         except Failure as failure:
             return Level(steps, None, str(failure), steps)
-        x, cost, settled = run if isinstance(run, Run) else (run, steps, steps >= _SETTLED)
-        return Level(steps, self.gauges.read(x), "", cost, settled, x[:HEAD].copy())
+        x, cost, settled, excess = (
+            run if isinstance(run, Run) else Run(run, steps, steps >= _SETTLED)
+        )
+        return Level(steps, self.gauges.read(x), "", cost, settled, x[:HEAD].copy(), excess)
 
     def finding(self) -> Finding | None:
         """What is known by now."""
@@ -189,7 +192,7 @@ class Ladder:
         sharp = self.tolerant or np.abs(reading.errors).max() * np.sqrt(reading.n) < _CHANCE
         return _at_floor(reading) and reading.strays < 2 and bool(sharp)
 
-    def _vanishes(self, coarse: Reading, fine: Reading, ratio: float) -> bool:
+    def _vanishes(self, coarse: Reading, fine: Reading, ratio: float, slack: float = 0) -> bool:
         """Whether the limit is zero, if the errors shrink by `ratio` from the one to the other.
 
         One clean run is not enough: a bias may cancel the error of the steps on its way to zero.
@@ -198,13 +201,17 @@ class Ladder:
             return self._clean(coarse) and self._clean(fine) and 2 * coarse.n >= fine.n
         limit = (ratio * fine.errors - coarse.errors) / (ratio - 1)
         noise = np.sqrt(ratio**2 / fine.n + 1 / coarse.n) / (ratio - 1)
-        return bool(np.abs(limit).max() < _CHANCE * noise)
+        return bool((np.abs(limit) - slack * np.abs(limit - fine.errors)).max() < _CHANCE * noise)
 
     def _falls(self, first: Reading, middle: Reading, final: Reading) -> bool:
         """Whether some order from ½ up explains both steps of the descent, and leaves nothing."""
+        # Terms of higher order bend the descent. At the floor, little can hide behind them.
+        slack = 0.5 * _at_floor(final)
+        rough = bool(slack) and not self.levels[-3].settled
         return any(
-            self._vanishes(first, final, ratio**2) and self._vanishes(middle, final, ratio)
-            for ratio in 2 ** np.array([0.5, 0.75, 1, 1.5, 2])
+            (rough or self._vanishes(first, final, ratio**2, slack))
+            and self._vanishes(middle, final, ratio, slack)
+            for ratio in 2 ** np.linspace(0.5, 2, 13)
         ) or (self.tolerant and _at_floor(final))
 
     def _stays(self, first: Reading, middle: Reading, final: Reading) -> Finding | None:
@@ -212,7 +219,7 @@ class Ladder:
             y0, y1, y2 = (np.sign(errors[2]) * e for e in errors)
             # If the error fell at order ½ or faster, 2 y2 − y0 would be zero or less.
             bias = 2 * y2 - np.maximum(y0, y2) > 3.5 * np.hypot(2 * noises[2], noises[0])
-            return bias & (y2 > _KEPT * y0) & (y0 > 0) & (y1 > 0.5 * y2) & (y2 > 0.8 * y1)
+            return bias & (y2 > _KEPT * y0) & (y0 > 0) & (y1 > 0.3 * y2) & (y2 > 0.8 * y1)
 
         three = first, middle, final
         noises = [r.n**-0.5 for r in three]
@@ -275,37 +282,46 @@ class Ladder:
         )
         return Finding(INCONCLUSIVE, "budget", text, _resolved(final))
 
+    def follow(self) -> None:
+        """If single paths converge, follow a few to finer steps, where the order is plainer."""
+        steps = self._last
+        while np.isfinite(self._order_of_paths()) and (steps := 2 * steps) <= _SETTLED:
+            if steps not in self.counts:
+                return
+            try:
+                run = self.draw(steps, HEAD, self.seed)
+            except Failure:
+                return
+            self._followed[steps] = run.particles if isinstance(run, Run) else run
+
+    def _order_of_paths(self) -> float:
+        ends = {v.steps: v.head for v in self.levels if v.reading and not v.reading.lost}
+        ends |= self._followed
+        return (
+            orders.of_paths(np.array([*ends]), np.array([*ends.values()]))
+            if len(ends) > 2
+            else np.nan
+        )
+
     def order(self) -> float:
-        """From the paths of single particles if those converge, or else from the law."""
+        """From single paths if they converge, or else from the law where the steps are small."""
         levels = [level for level in self.levels if level.reading and not level.reading.lost]
         if len(levels) < 2:
             return np.nan
-        steps, heads = (
-            np.array([level.steps for level in levels]),
-            np.array([v.head for v in levels]),
-        )
-        moves = np.median(
-            np.abs(np.diff(heads, axis=0) / (heads[-1].std(axis=0) + 1e-300)).max(axis=2), axis=1
-        )
-        # Below the lower bound, rounding and the model's own error take over.
-        if moves[-1] < 0.02 and moves[-1] < moves.max() / 2 and (seen := moves > 3e-6).sum() > 1:
-            return _slope(steps[1:][seen][-2:], moves[seen][-2:], np.ones(2))
+        steps, small = (np.array([getattr(v, k) for v in levels]) for k in ("steps", "settled"))
         readings = [level.reading for level in levels if level.reading]
         errors, noise = (
             np.array([r.errors for r in readings]),
             np.array([r.n**-0.5 for r in readings]),
         )
-        clear = np.flatnonzero(np.abs(errors).max(axis=1) > 8 * noise)
-        if not len(clear):
-            return np.nan
-        # The errors keep their pattern as they shrink, so the last clear one is the best gauge.
-        pattern = errors[clear[-1]] * (
-            np.abs(errors[clear[-1]]) > np.abs(errors[clear[-1]]).max() / 2
-        )
-        sizes = errors @ pattern / np.abs(pattern).sum()
-        used = [k for k in range(max(clear[-1] - 1, 0), len(sizes)) if sizes[k] > 1.5 * noise[k]]
-        weights = np.minimum(sizes / noise, 12)
-        return _slope(steps[used], sizes[used], weights[used]) if len(used) > 1 else np.nan
+        excess, doubt = np.array([level.excess for level in levels]).T
+        found = [
+            self._order_of_paths(),
+            orders.of_errors(steps[small], errors[small], noise[small]),
+            orders.of_errors(steps, excess[:, None], doubt),
+            orders.of_errors(steps, errors, noise),
+        ]
+        return next((order for order in found if np.isfinite(order)), np.nan)
 
     def dataset(self) -> xr.Dataset:
         def column(name: str, missing: Any) -> tuple[str, Array]:
@@ -327,10 +343,6 @@ class Ladder:
         reason = f"{text} {remark}".strip()
         data = self.dataset() if data is None else data
         return Verdict(found.status, reason, order, float(found.resolution), data)
-
-
-def _slope(steps: Array, errors: Array, weights: Array) -> float:
-    return float(-np.polyfit(np.log(steps), np.log(errors), 1, w=weights)[0])
 
 
 def _at_floor(reading: Reading) -> bool:

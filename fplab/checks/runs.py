@@ -1,6 +1,7 @@
 """Whole runs of a sampler, whichever way it treats the times that it is given."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.checks.pace import Route, pace_of, route_for
+from fplab.checks.passing import Limit, Passage, extrapolated
 from fplab.checks.refinement import HEAD, Finding, Ladder, Run
 from fplab.checks.subject import Failure, Subject
 from fplab.checks.verdict import CORRECT, WRONG
@@ -18,6 +20,8 @@ _SMALL = 0.25
 _UNCAPPED = 512
 #: The steps in each piece, for a sampler that can only be refined by cutting its span up.
 _PIECE = 4
+#: So many particles are always watched on their way, to find the order.
+_GLANCE = 10_000
 
 
 @dataclass
@@ -29,12 +33,18 @@ class Runs:
     activity: float = 1.0
     #: Whether it adds noise up to a later time, and steps back from there.
     churns: bool = False
+    #: Whether the particles are looked at on their way, as single steps tell too little.
+    watched: bool = False
     #: Whether it takes its own steps, however many it is given; and if so, whether it at least
     #: goes from the first time to the last, so that it can be run on one piece after another.
     rigid: bool = False
     pieces: bool = False
     latest: Array = field(default_factory=lambda: np.empty((0, 1)))
+    #: By step count: the longest gap between calls of the model, how far ahead of the given times
+    #: those calls are, and what `Passage` found.
     _gaps: dict[int, float] = field(default_factory=dict)
+    _leads: dict[int, float] = field(default_factory=dict)
+    _excess: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def prepare(self, schedule: Any, cutoff: Any) -> str:
         """Find out how the sampler can be refined. Gives a remark if that is unusual."""
@@ -44,26 +54,21 @@ class Runs:
             subject(x, self.route.times(4), self.seed)
             self.route = route_for(subject, schedule, cutoff)  # its types are known now
             if subject.conventions.time == "index":
-                return ""
+                return (
+                    "It also steps from its last time, and was judged after that."
+                ) * subject.overruns
             results = [(subject(x, self.route.times(k), 0), len(subject.asked)) for k in (8, 32)]
             (y, few), (z, many) = results
             self.rigid = (
                 many < 1.5 * few if few else np.array_equal(y, z) and not np.array_equal(x, y)
             )
-            if self.rigid:
-                return self._cut_up()
-            return self._evened(cutoff) if schedule is None else ""
+            return self._cut_up() if self.rigid else ""
         except Failure:
             return ""
 
-    def _middle(self, *shares: float) -> tuple[Array, Array]:
-        """Times within a short stretch in the middle of the run, and particles at the first."""
-        first, last = self.route.times(16)[8:10]
-        times = first + (last - first) * np.array(shares)
-        return self.subject.truth.sample(64, first, seed=self.seed), times
-
     def _cut_up(self) -> str:
-        x, times = self._middle(0, 0.5, 1)
+        times = self.route.times(32)[16:19]
+        x = self.subject.truth.sample(64, times[0], seed=self.seed)
         self.subject(x, times, self.seed)
         reach = np.ptp(pace_of(self.subject).clock(self.subject.asked or times))
         self.pieces = reach < 4 * np.ptp(pace_of(self.subject).clock(times))
@@ -76,22 +81,25 @@ class Runs:
             "It ignores the times that it is given, so it cannot be refined: make it follow them."
         )
 
-    def _evened(self, cutoff: Any) -> str:
-        """A sampler that takes h from its first step is given evenly spaced times."""
+    @property
+    def refinable(self) -> bool:
+        return self.pieces or not self.rigid
 
-        def travelled(*shares: float) -> Array:
-            x, times = self._middle(*shares)
-            return self.subject(x, times, self.seed) - x
-
-        # Over so short a span, any other sampler goes about equally far in both runs.
-        even, uneven = travelled(*np.linspace(0, 0.1, 5)), travelled(0, 0.001, 0.04, 0.07, 0.1)
-        if not np.square(uneven).mean() < 0.1 * np.square(even).mean():
-            return ""
-        self.route = route_for(self.subject, "uniform", cutoff)
-        return (
-            "It takes all steps to be as long as the first, "
-            "so it was given evenly spaced times only."
+    def evened(self, ladder: Ladder) -> "Runs | None":
+        """The same runs on evenly spaced times, if those do away with most of the error."""
+        level, route = ladder.levels[-1], self.route
+        if route.name != "adapted" or not self.refinable or route.largest or not level.reading:
+            return None
+        even = replace(
+            route, times=lambda k: np.linspace(route.first, route.last, k + 1), name="uniform"
         )
+        runs = replace(self, route=even, _gaps={}, _leads={}, _excess={})
+        with suppress(Failure):
+            seen = ladder.gauges.read(runs.draw(level.steps, level.reading.n, self.seed).particles)
+            before, after = (np.abs(r.errors).max() for r in (level.reading, seen))
+            if seen.ks < 0.4 * level.reading.ks or (after < 0.3 * before and not seen.lost):
+                return runs
+        return None
 
     def draw(self, steps: int, n: int, seed: int) -> Run:
         subject, route, rng = self.subject, self.route, np.random.default_rng(seed)
@@ -100,21 +108,44 @@ class Runs:
         x[:HEAD] = subject.truth.sample(HEAD, route.first, seed=self.seed)
         times, before, asked = route.times(steps), subject.work, []
         cuts = [*range(0, steps, _PIECE if self.pieces else steps), steps]
-        for first, last in pairwise(cuts):
-            part = times[first : last + 1].copy()
-            part[[0, -1]] = (
-                [subject.snapped(t) for t in part[[0, -1]]] if self.pieces else part[[0, -1]]
-            )
-            x = subject(x, part, int(rng.integers(2**62)))
-            asked += subject.asked
-        self.latest = x / subject.conventions.unit(route.last)
-        return Run(x, (subject.work - before) / n, self._settled(steps, asked or list(times)))
+        if self.pieces:
+            times[cuts] = [subject.snapped(t) for t in times[cuts]]
+        subject.listener = passage = Passage(n, n if self.watched else _GLANCE)
+        try:
+            for first, last in pairwise(cuts):
+                x = subject(x, times[first : last + 1], int(rng.integers(2**62)))
+                asked += subject.asked
+        finally:
+            subject.listener = None
+        excess = (np.nan, np.nan) if subject.walled else passage.excess()
+        if asked:
+            clock = pace_of(subject).clock
+            self._leads[steps] = float(clock(asked).mean() - clock(times).mean())
+        if self.watched:
+            self._excess[steps] = excess
+        self.latest, settled = (
+            x / subject.conventions.unit(route.last),
+            self._settled(steps, asked or list(times)),
+        )
+        return Run(x, (subject.work - before) / n, settled, excess)
+
+    def _uncapped(self, steps: int) -> bool:
+        """Whether the churn of a step has begun to shrink, or is not going to."""
+        now, before = (self._leads.get(k, np.nan) for k in (steps, steps // 2))
+        return not self.churns or steps >= _UNCAPPED or now < 0.8 * before
+
+    def on_the_way(self) -> Limit | None:
+        """The excess variance of the particles that pass through the model, at zero step."""
+        last = sorted(self._excess)[-3:]
+        if len(last) < 3 or last[0] < 64 or not self._uncapped(last[0]):
+            return None
+        return extrapolated([self._excess[steps] for steps in last])
 
     def _settled(self, steps: int, asked: list[float]) -> bool:
         route = self.route
         if route.largest:  # a loop that takes no strides is right on its whole grid only
             return 4 * steps + 4 > route.largest and steps < route.largest / 3
-        if self.rigid and not self.pieces:
+        if not self.refinable:
             return False
         stops = np.unique(np.clip([route.first, *asked, route.last], route.last, route.first))
         lengths = np.diff(pace_of(self.subject).clock(stops))
@@ -122,20 +153,20 @@ class Runs:
         # A gap that more steps do not close is not worth waiting for.
         stuck = self._gaps[steps] > 0.8 * self._gaps.get(steps // 4, np.inf)
         small = lengths.max() * (1 + max(self.activity, 1)) / 2 < _SMALL
-        return bool(
-            (small or (stuck and steps >= 128)) and steps >= (_UNCAPPED if self.churns else 32)
-        )
+        return bool((small or (stuck and steps >= 128)) and steps >= 32 and self._uncapped(steps))
 
     def against_textbook(self, ladder: Ladder, found: Finding) -> Finding:
         """On a grid that is too coarse for the data, DDPM and DDIM themselves are the measure."""
         final = ladder.readings[-1]
-        theirs = max(ladder.gauges.read(self._textbook(final.n, churn)).ks for churn in (0, 1))
+        textbook = [ladder.gauges.read(self._textbook(final.n, churn)) for churn in (0, 1)]
+        theirs, sharp = max(r.ks for r in textbook), max(np.abs(r.errors).max() for r in textbook)
+        alike = np.abs(final.errors).max() < 2 * sharp + 3 / np.sqrt(final.n)
         text = (
             f"the error is KS {final.ks:.2g} (noise floor {final.floor:.2g}) on all "
             f"{self.route.largest:,} steps of its grid, "
             f"where textbook DDPM and DDIM leave up to {theirs:.2g}."
         )
-        if final.ks < 1.5 * theirs + final.floor and final.strays < 2 and final.ks < 0.1:
+        if final.ks < 1.5 * theirs + final.floor and alike and final.strays < 2 and final.ks < 0.1:
             return Finding(
                 CORRECT, "grid", text, max(found.resolution, 1.5 * theirs + 2 * final.floor)
             )

@@ -3,6 +3,7 @@
 import inspect
 import reprlib
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import import_module
@@ -23,6 +24,8 @@ from fplab.solver.solve import solve
 
 #: A JAX sampler is compiled whole for up to so many times. A Python loop in it would be unrolled.
 _SHORT = 40
+#: It then gets its particles in batches of one size, as each new shape is compiled again.
+_BATCH = 4096
 
 
 class Failure(Exception):
@@ -45,10 +48,14 @@ class Subject:
         self.asked: list[float] = []
         #: The largest rounding error of the types that the sampler has been seen to use.
         self.rounding = 0.0
+        #: Whether it also steps from the last time that it is given, as `for t in steps` does.
+        self.overruns = False
+        #: Is told the points and their score in each call of the model within the solved times.
+        self.listener: Callable[[Array, Array], None] | None = None
         self._run, self._traced = run, False
         self._compiled: Any = None
         self._gain, self._points = 1.0, 0
-        self._field = lru_cache(8)(truth.score_field)
+        self._field = lru_cache(32)(truth.score_field)
         oracle = Oracle(truth, self.conventions, self._given_score, self._watch)
         lifted = arrays.lifted(oracle, self.conventions.array)
 
@@ -58,12 +65,26 @@ class Subject:
             return lifted(x, t)
 
         self._model = model
+        if self.conventions.time == "index":
+            self.overruns = self._steps_from_one_time()
+
+    def _steps_from_one_time(self) -> bool:
+        t = self.snapped((self.truth.t_min + self.truth.t1) / 2)
+        x = self.placed(self.truth.sample(8, t, seed=0), t)
+        try:
+            return bool(np.abs(self(x, np.array([t]), 0) - x).max() > 1e-5 * np.abs(x).max())
+        except Failure:
+            return False
 
     @property
     def attrs(self) -> dict[str, Any]:
         """What a result records about the sampler."""
         words = {name: getattr(self.conventions, name) for name in ("predicts", "time", "array")}
         return {"sampler": self.name} | words
+
+    @property
+    def walled(self) -> bool:
+        return bool(np.isfinite([(axis.lower, axis.upper) for axis in self.truth.domain]).any())
 
     def score(self, x: Array, t: float) -> Array:
         field = self._field(min(max(float(t), self.truth.t_min), self.truth.t1))
@@ -74,6 +95,8 @@ class Subject:
 
     def _given_score(self, x: Array, t: Any) -> Array:
         s = self.truth.extended_score(x, t) if np.ndim(t) else self.score(x, t)
+        if self.listener and np.max(t) < self.truth.t1:
+            self.listener(x, s)
         return np.ascontiguousarray(s if self._gain == 1 else self._gain * s)
 
     def _watch(self, t: Any, n: int) -> None:
@@ -107,7 +130,8 @@ class Subject:
         library, unit = self.conventions.array, self.conventions.unit
         self.asked, self._gain, self._points = [], gain, 0
         start = arrays.from_numpy(x / unit(times[0]), library)
-        levels = arrays.from_numpy(self._user_times(times), library)
+        given = self._user_times(times)
+        levels = arrays.from_numpy(given[: len(given) - self.overruns], library)
         try:
             with arrays.seeded(seed), np.errstate(all="ignore"):
                 result = self._call(start, levels, arrays.generator(library, seed))
@@ -124,11 +148,21 @@ class Subject:
     def _call(self, x: Any, times: Any, rng: Any) -> Any:
         # A sampler that JAX traces would be compiled anew in each of some hundred short runs.
         if self._traced and self._compiled is not False and len(times) <= _SHORT:
-            self._compiled = self._compiled or import_module("jax").jit(self._eagerly)
             with suppress(Exception):
-                return self._compiled(x, times, rng).block_until_ready()
+                return self._in_batches(np.asarray(x), times, rng)
             self._compiled = False
         return self._eagerly(x, times, rng)
+
+    def _in_batches(self, x: Array, times: Any, key: Any) -> Array:
+        jax = import_module("jax")
+        self._compiled = self._compiled or jax.jit(self._eagerly)
+        batches = np.resize(x, (-(-len(x) // _BATCH), _BATCH, x.shape[1]))
+        moved = [
+            self._compiled(b, times, jax.random.fold_in(key, k)) for k, b in enumerate(batches)
+        ]
+        if moved[0].shape != batches[0].shape:
+            raise ValueError("left to the plain call, which gives an account of it")
+        return np.concatenate(moved)[: len(x)]
 
     def _eagerly(self, x: Any, times: Any, rng: Any) -> Any:
         return self._run(self._model, x, times, rng)

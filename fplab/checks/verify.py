@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fplab.base import arguments
-from fplab.checks import mistakes, refinement
+from fplab.checks import jumps, mistakes, refinement
 from fplab.checks.pace import route_for
 from fplab.checks.probe import Fault, Probe
 from fplab.checks.refinement import Finding, Ladder
@@ -20,7 +20,11 @@ from fplab.solver.solution import Solution
 #: Whole runs get this share of their budget before the full scan, as gross faults show by then.
 _HEAD_START = 0.04
 #: If the probe covers less than this share of the times, whole runs have to see more on their own.
-_COVERED, _SHARPER = 0.5, 0.6
+_COVERED = 0.5
+#: They then go on until this share of excess variance would show. Noise 2 % off gives about 0.04.
+_PASSAGE = 0.015
+#: The most steps that are offered to a sampler that ignores them.
+_TOKEN = 16
 
 
 def verify(
@@ -76,7 +80,8 @@ class _Inquiry:
 
     def __post_init__(self) -> None:
         self.subject, self.route = self.runs.subject, self.runs.route
-        counts, bounded = refinement.step_counts(self.route.largest), bool(self.route.largest)
+        largest = self.route.largest if self.runs.refinable else _TOKEN
+        counts, bounded = refinement.step_counts(largest), bool(largest)
         given = self.subject.truth, self.route.last, self.seed, counts, self.resolution
         self.ladder = Ladder(self.runs.draw, *given, self.effort, bounded)
         streams = np.random.default_rng([self.seed, 0]).spawn(2)
@@ -84,10 +89,17 @@ class _Inquiry:
 
     def verdict(self) -> Verdict:
         found = self._search()
-        if found.status == WRONG and found.kind in ("plateau", "strays"):
+        by_runs = found.status == WRONG and found.kind in ("plateau", "strays", "passage")
+        if by_runs and (even := self.runs.evened(self.ladder)):
+            remark = (
+                "It needs evenly spaced times, and was judged on those: on others it is biased."
+            )
+            return _Inquiry(even, self.seed, self.resolution, self.effort, [remark]).verdict()
+        if by_runs:
             self.remarks[:0] = self._explained(found)
         elif found.status != WRONG:
             self.remarks += self._caveats()
+            self.ladder.follow()
         attrs = self.subject.attrs | {"schedule": self.route.name, "effort": self.effort}
         attrs |= {"finding": found.kind, "asked_resolution": self.resolution}
         data = xr.merge([self.ladder.dataset(), self.probe.dataset()]).assign_attrs(attrs)
@@ -101,11 +113,18 @@ class _Inquiry:
             return self._convicted(fault)
         self.runs.activity = probe.activity
         if probe.jumps or probe.obstacle:
-            self.eta = mistakes.fixed_step(self.subject, self.route, self.rng)
-            ladder.tolerant, self.runs.churns = (
-                self.eta > 0,
-                mistakes.churns(self.subject, self.route, self.rng),
-            )
+            self.runs.churns = jumps.churns(self.subject, self.route, self.rng)
+            self.eta, balance = jumps.corrector(self.subject, self.route, self.rng)
+            if balance != 1:
+                text = (
+                    "its corrector does not preserve the density: the score term is "
+                    f"{balance:.2f} times what its noise calls for. A step η s needs noise √(2η)."
+                )
+                return Finding(WRONG, "corrector", text, self.resolution)
+            ladder.tolerant = self.eta > 0
+        blind = probe.coverage() < _COVERED or not probe.replays or self.runs.churns
+        exempt = self.eta or ladder.bounded or self.subject.walled
+        self.runs.watched = blind and not exempt
         while not ladder.finding() and ladder.work < _HEAD_START * ladder.budget and ladder.climb():
             pass
         if (found := ladder.finding()) and found.status == WRONG:
@@ -113,14 +132,32 @@ class _Inquiry:
         if (fault := probe.full()) and fault.kind != "doubt":
             return self._convicted(fault)
         self.runs.activity = max(self.runs.activity, probe.activity)
-        if probe.coverage() < _COVERED and not ladder.tolerant:
-            ladder.sharpen(_SHARPER)
-        while not ladder.finding() and ladder.climb():
-            pass
-        found = ladder.conclusion()
-        if found.kind == "grid":
+        found = self._refined()
+        if found.kind == "grid" and self.route.largest:
             found = self.runs.against_textbook(ladder, found)
         return self._doubted(fault, found) if fault and found.status == CORRECT else found
+
+    def _refined(self) -> Finding:
+        """Whole runs until they tell. Where the probe is blind, they then have to look closer."""
+        ladder, passed = self.ladder, None
+        while True:
+            found, limit = ladder.finding(), self.runs.on_the_way()
+            if found and found.status == WRONG:
+                return found
+            if limit and abs(limit.value) > limit.margin:
+                text = (
+                    "its steps do not preserve the marginals: on their way the particles have "
+                    f"{100 * abs(limit.value):.2g} % too {'much' if limit.value > 0 else 'little'} "
+                    "variance, however many the steps. Check the size of its noise against "
+                    "that of its score and drift terms."
+                )
+                return Finding(WRONG, "passage", text, self.resolution)
+            if found and (not self.runs.watched or (limit and limit.margin < _PASSAGE)):
+                return found
+            passed = found or passed
+            if not ladder.climb():
+                last = ladder.conclusion()
+                return passed if passed and last.status != WRONG else last
 
     def _convicted(self, fault: Fault) -> Finding:
         if fault.kind == "shared":
@@ -130,22 +167,19 @@ class _Inquiry:
                 "Draw noise in the shape of x."
             )
         else:
-            text = f"a step does not preserve the marginals. {_described(fault)}"
-            self.remarks[:0] = mistakes.at_site(self.subject, fault.site, self.rng)
+            text = (
+                f"a step does not preserve the marginals. "
+                f"{_described(fault)}, however small the steps."
+            )
+            self.remarks[:0] = mistakes.near(self.subject, self.route, fault.site, self.rng)
         return Finding(WRONG, fault.kind, text, self.resolution)
 
     def _doubted(self, fault: Fault, found: Finding) -> Finding:
         text = (
-            f"{found.text} But a step may not preserve the marginals. "
-            f"{_described(fault)} The budget "
-            f"ran out before that was confirmed; effort={4 * self.effort:g} would settle it."
+            f"{found.text} But a step may not preserve the marginals. {_described(fault)}. The "
+            f"budget ran out before that was confirmed; effort={4 * self.effort:g} would settle it."
         )
-        return Finding(
-            INCONCLUSIVE,
-            fault.kind,
-            text.replace(", however small the steps", ""),
-            found.resolution,
-        )
+        return Finding(INCONCLUSIVE, fault.kind, text, found.resolution)
 
     def _explained(self, found: Finding) -> list[str]:
         final, end = self.ladder.readings[-1], self.runs.latest
@@ -153,14 +187,16 @@ class _Inquiry:
             hint = ["The last time is 0: check for a division by it, or pass a cutoff above 0."]
         else:
             hint = [mistakes.pile(end)] if found.kind == "plateau" else []
+        if final.lost and hint:
+            return hint
         named = mistakes.anywhere(self.subject, self.route, self.rng)
         if self.eta and not named:
             safe = self.eta * min(self.resolution / final.ks, 1) / 5
             return [
                 f"Its corrector has a fixed step, "
-                f"η = {self.eta:.2g} near the cutoff, whose bias of KS "
-                f"{final.ks:.2g} no number of steps removes. "
-                f"Use eta ≤ {safe:.1g}, or let it shrink with h."
+                f"η = {self.eta:.2g} near the cutoff, whose bias of "
+                f"KS {final.ks:.2g} no number of steps removes. Use η (eta) ≤ {safe:.1g}, or let "
+                "it shrink with h."
             ]
         return named or hint
 
@@ -169,7 +205,7 @@ class _Inquiry:
         if self.eta:
             text.append(
                 f"Its corrector has a fixed step, η = {self.eta:.2g} near the cutoff, "
-                f"which leaves a bias by design."
+                "which leaves a bias by design."
             )
         if covered < _COVERED:
             why = self.probe.obstacle or "moves far however short the step is"
@@ -183,5 +219,5 @@ def _described(fault: Fault) -> str:
     when = f"At t = {fault.latest:.3g}" if fault.latest == fault.earliest else when
     return (
         f"{when} it misses by {100 * fault.size:.3g} % (± {max(100 * fault.error, 0.01):.1g}) of "
-        "the size of its terms, however small the steps."
+        "the size of its terms"
     )
