@@ -10,7 +10,7 @@ import xarray as xr
 from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
-from fplab.checks import orders
+from fplab.checks import descent
 from fplab.checks.gauges import Reading, gauges_at
 from fplab.checks.subject import Failure
 from fplab.checks.verdict import CORRECT, INCONCLUSIVE, WRONG, Verdict
@@ -298,7 +298,7 @@ class Ladder:
         ends = {v.steps: v.head for v in self.levels if v.reading and not v.reading.lost}
         ends |= self._followed
         return (
-            orders.of_paths(np.array([*ends]), np.array([*ends.values()]))
+            descent.of_paths(np.array([*ends]), np.array([*ends.values()]))
             if len(ends) > 2
             else np.nan
         )
@@ -317,9 +317,9 @@ class Ladder:
         excess, doubt = np.array([level.excess for level in levels]).T
         found = [
             self._order_of_paths(),
-            orders.of_errors(steps[small], errors[small], noise[small]),
-            orders.of_errors(steps, excess[:, None], doubt),
-            orders.of_errors(steps, errors, noise),
+            descent.of_errors(steps[small], errors[small], noise[small]),
+            descent.of_errors(steps, excess[:, None], doubt),
+            descent.of_errors(steps, errors, noise),
         ]
         return next((order for order in found if np.isfinite(order)), np.nan)
 
