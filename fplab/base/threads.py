@@ -1,8 +1,9 @@
 """Work spread over the cores, by threads that run kernels without the interpreter's lock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, contextmanager
+from contextvars import ContextVar
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -11,11 +12,23 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_SINGLE = ContextVar("single", default=False)
 
 
 def cores() -> int:
     """The cores that this process may use; NUMBA_NUM_THREADS lowers it."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return 1 if _SINGLE.get() else int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def single() -> Iterator[None]:
+    """Keeps this thread's work on one core, as the others have work of their own."""
+    token = _SINGLE.set(True)
+    try:
+        with plain_blas:
+            yield
+    finally:
+        _SINGLE.reset(token)
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -6,11 +6,12 @@ sides are rounded to the cells alike, so the cells' size costs a little power an
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from operator import add
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fplab.base import quadrature, threads
+from fplab.base import arguments, quadrature, threads
 from fplab.base.arguments import Array
 from fplab.checks.laws.shapes import gauss
 from fplab.model import confinement
@@ -120,9 +121,21 @@ class Tally:
 
 
 def tally(cells: Cells, x: Array) -> Tally:
-    """Count (n, d) points."""
+    """Count (n, d) points. Each chunk of a Dask array is counted where it lives."""
+    if hasattr(x, "to_delayed"):
+        from dask import delayed
+
+        shared, chunks = delayed(cells, traverse=False), x.rechunk({1: -1}).to_delayed().ravel()  # type: ignore[attr-defined]
+        counts = [delayed(_chunk)(shared, chunk) for chunk in chunks]
+        while len(counts) > 1:
+            counts = [reduce(add, counts[k : k + 2]) for k in range(0, len(counts), 2)]
+        return counts[0].compute()  # type: ignore[no-any-return]
     parts = threads.blocks(len(x), max(_BLOCK, len(x) // 16))
     return reduce(Tally.__add__, threads.spread(lambda part: _tally(cells, x[part]), parts))
+
+
+def _chunk(cells: Cells, x: Array) -> Tally:
+    return _tally(cells, arguments.reals(x, "samples", finite=False))
 
 
 def _tally(cells: Cells, x: Array) -> Tally:

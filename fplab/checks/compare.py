@@ -2,7 +2,7 @@
 
 import reprlib
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,6 +10,7 @@ import xarray as xr
 from fplab.base import arguments, quadrature
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
+from fplab.base.threads import plain_blas
 from fplab.checks import binomial, distances, significance
 from fplab.checks.bins import Bins, bins_for
 from fplab.checks.cells import Cells, Tally, cells_at, tally
@@ -26,6 +27,7 @@ DISTANCES = ("tv", "ks", "w1")
 _AS_IF = 10**7
 
 
+@plain_blas
 def compare(
     samples: Any, truth: Solution | Law, t: float | None = None, *, survivors: bool | None = None
 ) -> xr.Dataset:
@@ -52,36 +54,63 @@ def compare(
     """
     if isinstance(samples, Law) and not isinstance(truth, Solution | Law):
         samples, truth = truth, samples
+    check_truth(truth)
+    if isinstance(samples, Law) or (isinstance(samples, Solution) and isinstance(truth, Law)):
+        return _between(samples, truth, t)
+    x, time = particles(samples, truth, t)
+    known = reference(truth, time, samples.attrs if isinstance(samples, xr.DataArray) else {})
+    return known.judged(tally(known.cells, x), survivors)
+
+
+def check_truth(truth: Any) -> None:
     if not isinstance(truth, Solution | Law):
         raise InputError(
             f"truth = {reprlib.repr(truth)} must come from fp.solve or fp.law. "
             "The order is fp.compare(samples, truth)."
         )
-    if isinstance(samples, Law) or (isinstance(samples, Solution) and isinstance(truth, Law)):
-        return _between(samples, truth, t)
-    made = samples.attrs if isinstance(samples, xr.DataArray) else {}
+
+
+def cells_of(truth: Solution | Law, time: float) -> Cells:
+    return truth.blurred_cells if isinstance(truth, Law) else cells_at(truth, time)
+
+
+class Reference(NamedTuple):
+    """What counts of particles are held against."""
+
+    truth: Solution | Law
+    time: float
+    cells: Cells
+    error: float
+    #: What the walls should have absorbed, if any does.
+    lost: float | None
+    attrs: dict[Any, Any]
+
+    def judged(self, seen: Tally, survivors: bool | None) -> xr.Dataset:
+        truth, found = self.truth, _findings(self.cells, seen, self.truth, self.lost, survivors)
+        if self.error**2 * (n := int(found["n"])) > 1:
+            whose, call = ("law", "Compute it") if isinstance(truth, Law) else ("solution", "Solve")
+            warnings.warn(
+                f"The {whose}'s own error, up to {self.error:.1g}, may show in {n:,} "
+                f"particles and make p_value too small. {call} with tol={0.1 / n**0.5:.0e}.",
+                stacklevel=4,
+            )
+        found.attrs = self.attrs | found.attrs
+        timeless = isinstance(truth, Solution) and truth.stationary
+        return found if timeless else found.assign_coords(time=self.time)
+
+
+def reference(truth: Solution | Law, time: float, made: dict[Any, Any]) -> Reference:
+    """For particles at one time, whose own attributes are `made`."""
     if isinstance(truth, Law):
-        x, time = _particles(samples, truth, truth.time if t is None else t)
-        cells, error, origin = truth.blurred_cells, float(truth.error), truth.attrs | made
-        lost_share, origin["compared_with"] = None, repr(truth)
-    else:
-        x, time = _particles(samples, truth, t)
-        survival.check_comparable(made, time)
-        cells, error, origin = cells_at(truth, time), truth.error.l1, made | provenance(truth)
-        # A share below the solver's error is not known to be any smaller than that.
-        lost = float(np.clip(1 - truth.frame(time).mass, error, 1 - 1e-15))
-        lost_share = lost if truth.exit_walls else None
-    found = _findings(cells, tally(cells, x), truth, lost_share, survivors)
-    if error**2 * len(x) > 1:
-        whose, call = ("law", "Compute it") if isinstance(truth, Law) else ("solution", "Solve")
-        warnings.warn(
-            f"The {whose}'s own error, up to {error:.1g}, may show in {len(x):,} "
-            f"particles and make p_value too small. {call} with tol={0.1 / len(x) ** 0.5:.0e}.",
-            stacklevel=2,
-        )
-    found.attrs = origin | found.attrs
-    timeless = isinstance(truth, Solution) and truth.stationary
-    return found if timeless else found.assign_coords(time=time)
+        attrs = truth.attrs | made | {"compared_with": repr(truth)}
+        return Reference(truth, time, cells_of(truth, time), float(truth.error), None, attrs)
+    survival.check_comparable(made, time)
+    # A share below the solver's error is not known to be any smaller than that.
+    cells, error = cells_of(truth, time), truth.error.l1
+    lost = (
+        float(np.clip(1 - truth.frame(time).mass, error, 1 - 1e-15)) if truth.exit_walls else None
+    )
+    return Reference(truth, time, cells, error, lost, made | provenance(truth))
 
 
 def _between(one: Solution | Law, other: Solution | Law, t: Any) -> xr.Dataset:
@@ -114,7 +143,9 @@ def _between(one: Solution | Law, other: Solution | Law, t: Any) -> xr.Dataset:
     return dataset.assign(figures).assign_coords(time=time)
 
 
-def _particles(samples: Any, truth: Solution | Law, t: Any) -> tuple[Array, float]:
+def particles(samples: Any, truth: Solution | Law, t: Any) -> tuple[Array, float]:
+    """(n, d) points and their time. A Dask array stays where it is."""
+    t = truth.time if t is None and isinstance(truth, Law) else t
     if isinstance(samples, xr.DataArray):
         if "time" in samples.dims:
             samples = _kept(samples, t)
@@ -128,7 +159,8 @@ def _particles(samples: Any, truth: Solution | Law, t: Any) -> tuple[Array, floa
         t = truth.t1
     if t is None:
         raise InputError("These points do not know their time. Give it: compare(x, truth, t=...).")
-    x = arguments.reals(samples, "samples", finite=False)
+    x = samples.data if isinstance(samples, xr.DataArray) else samples
+    x = x if hasattr(x, "to_delayed") else arguments.reals(x, "samples", finite=False)
     x = x[:, None] if x.ndim == 1 and truth.dim == 1 else x
     if x.ndim != 2 or x.shape[1] != truth.dim or not len(x):
         raise InputError(

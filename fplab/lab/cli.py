@@ -72,6 +72,10 @@ def run(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
         "fplab-results"
     ),
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers run the particles."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Solve, sample and compare; write NetCDF files, PNGs and report.html.
@@ -87,8 +91,8 @@ def run(
         from fplab.lab import terminal
 
         title = study.stem if study else "Three samplers against the true density"
-        with terminal.progress() as progress:
-            results = runner.run(given or runner.builtin(), out, title, progress)
+        with runner.cluster(scheduler) as client, terminal.progress() as progress:
+            results = runner.run(given or runner.builtin(), out, title, progress, client)
     if json:
         typer.echo(terminal.as_json(results))
     else:

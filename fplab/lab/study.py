@@ -22,8 +22,8 @@ from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Probabil
 
 #: Room for a million points of a start, written out.
 MOST_BYTES = 64_000_000
-#: Particles are held in memory and written out: so many take 1.6 GB in 2D.
-MOST_PARTICLES = 100_000_000
+#: Particles are counted in blocks, so this only stops a slip of the exponent from running for years.
+MOST_PARTICLES = 10**12
 
 
 def _scipy(name: str, params: Mapping[str, Any] | None = None) -> Any:
