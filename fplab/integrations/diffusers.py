@@ -10,7 +10,7 @@ import xarray as xr
 
 from fplab.base import arguments
 from fplab.base.errors import InputError
-from fplab.checks.refinement import checked_resolution
+from fplab.checks.refinement import checked_resolution, step_counts
 from fplab.checks.subject import Failure
 from fplab.checks.verdict import WRONG, Verdict
 from fplab.integrations.schedulers import kinds
@@ -21,8 +21,8 @@ from fplab.model.starts import Mixture, as_start
 
 #: Narrow modes show the last noise level, and the mass beyond [−1, 1] shows clipping.
 _DATA = [0.3, 0.5, 0.2], [-1, 0.2, 1], [0.05, 0.1, 0.02]
-#: The finest count of steps is divided by these. With 1,000 they all divide it.
-_DIVISORS = (100, 40, 20, 8, 4, 2, 1)
+#: The counts of steps in the refinement. More would begin where every scheduler is far off.
+_RUNGS = 6
 #: The finest count for a scheduler whose chain is longer, or that has none.
 _MOST = 1000
 #: About as many steps as pipelines take.
@@ -81,14 +81,15 @@ def _asked(scheduler: Any, steps: Any) -> list[int]:
 
 
 def _counts(scheduler: Any) -> list[int]:
-    """They divide the chain where they can, since several schedulers rely on that."""
-    has_chain = hasattr(scheduler, "alphas_cumprod")
-    chain = len(scheduler.alphas_cumprod) if has_chain else _MOST
-    divisors, counts = np.flatnonzero(chain % np.arange(1, chain + 1) == 0) + 1, set()
-    for wanted in np.divide(chain if chain < 2 * _MOST else _MOST, _DIVISORS):
-        near = divisors[np.abs(np.log(divisors / wanted)).argmin()]
-        counts.add(int(near if 0.75 < near / wanted < 1.3 else round(wanted)))
-    return sorted(count for count in counts if count >= min(5, max(counts)))
+    """They about double. Where time steps index a chain they divide it, which such classes need."""
+    chain = len(getattr(scheduler, "alphas_cumprod", range(_MOST)))
+    finest = chain if chain < 2 * _MOST else _MOST
+    counts = np.array(step_counts(finest)[-_RUNGS:])
+    if not hasattr(scheduler, "step_index"):
+        divisors = np.flatnonzero(chain % np.arange(1, chain + 1) == 0) + 1
+        near = divisors[np.abs(np.log(divisors / counts[:, None] / 0.9)).argmin(axis=1)]
+        counts = np.where(np.abs(np.log(near / counts)) < 0.5, near, counts)
+    return np.unique(counts).tolist()
 
 
 def _rehearsal(loop: Loop, usual: int, asked: list[int]) -> str:

@@ -155,6 +155,13 @@ class Eager(d.EulerDiscreteScheduler):
         return super().step(1.02 * output, *others)
 
 
+class Masked(d.DDPMScheduler):
+    """At every count that the chain allows, this fault is smaller than the error of the steps."""
+
+    def step(self, output, *others):
+        return super().step(0.98 * output, *others)
+
+
 class Timid(d.EulerDiscreteScheduler):
     init_noise_sigma = 1.0
 
@@ -174,6 +181,7 @@ class Crashing(d.DDIMScheduler):
     ("scheduler", "resolution", "words"),
     [
         (Eager(), 0.015, "stops falling"),
+        (Masked(clip_sample=False), 0.015, "do not preserve the marginals"),
         (Timid(), 0.04, "init_noise_sigma"),
         (Rounded(), 0.04, "last step"),
         (Crashing(), 0.04, "raised KeyError"),
@@ -187,7 +195,7 @@ class Crashing(d.DDIMScheduler):
             "no signal is left",
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_faults_are_named(scheduler, resolution, words):
     verdict = judge(scheduler, NARROW.start(), resolution)

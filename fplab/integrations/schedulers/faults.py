@@ -5,12 +5,19 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.checks.subject import Failure
 from fplab.integrations.schedulers import kinds
+from fplab.integrations.schedulers.kinds import Mix
 from fplab.integrations.schedulers.loop import Loop, Path
 
 #: `init_noise_sigma` may be off by this share. It is often 1 for a level just below.
 _SCALE = 0.02
 #: A time step may be this far from that of its noise level, as rounding takes it half as far.
 _STEPS_OFF = 1.0
+#: The noise levels between which every schedule takes short steps.
+_MIDDLE = (0.2, 10.0)
+#: Over √n, about five standard errors of the mean excess of variance.
+_SURE = 3.5
+#: An excess is a bias if it keeps this share over four times the steps. At order ½ it keeps half.
+_KEPT = 0.6
 #: The settings that bound the estimate of the data.
 CLIPS = ("thresholding", "clip_sample")
 
@@ -52,6 +59,41 @@ def _of_timesteps(loop: Loop, path: Path) -> str:
         f"tells a network the time step {path.timesteps[worst]:.0f} at the noise level "
         f"{levels[worst]:.3g}, which is that of step {meant[worst]:.0f}"
     )
+
+
+def of_balance(loop: Loop, fine: int, coarse: int, n: int, seed: int) -> str:
+    """Whether the steps add and remove noise in the wrong amounts, as a sentence.
+
+    In a noisy sampler a fault of 2 % hides behind the error of the steps, as far as its grid goes.
+    On data at a single point nearly every method's steps are exact, so there it stands out.
+    """
+    excess = _excess(loop, fine, n, seed)
+    if not abs(excess) > _SURE / n**0.5:
+        return ""
+    before = _excess(loop, coarse, n, seed + 1)
+    if not abs(excess) > _KEPT * abs(before):
+        return ""
+    return (
+        "its steps do not preserve the marginals. On data at a single point its samples have "
+        f"{np.exp(excess):.3f} times the variance of their noise level at {fine:,} steps, and "
+        f"{np.exp(before):.3f} times at {coarse:,}: the score or the noise is wrongly scaled."
+    )
+
+
+def _excess(loop: Loop, steps: int, n: int, seed: int) -> float:
+    """The logarithm of that ratio of variances, averaged over the logarithm of the noise level."""
+    z, seen = np.random.default_rng(seed).standard_normal((n, 1)), []
+
+    def denoiser(x: Array, mix: Mix) -> tuple[Array, Array]:
+        noise = x / mix.sigma
+        if _MIDDLE[0] <= mix.level <= _MIDDLE[1]:
+            seen.append((mix.level, float(np.mean(noise**2))))
+        return np.zeros(x.shape), noise
+
+    loop.run(steps, lambda mix: mix.sigma * z / np.mean(z**2) ** 0.5, denoiser, seed)
+    levels, ratios = np.log(seen).reshape(-1, 2).T
+    span = levels[-1] - levels[0] if len(seen) else 0
+    return float(np.trapezoid(ratios, levels) / span) if span else np.nan
 
 
 def of_count(loop: Loop, steps: int) -> str:

@@ -14,6 +14,8 @@ from fplab.integrations.schedulers.loop import Loop, Outcome
 
 #: From this many steps on, an error that stands still is a bias.
 _SETTLED = 100
+#: The most steps at which the balance of noise is tested. More would only take longer.
+_BALANCED = 600
 #: A count is poor if its error is this many times that of fewer steps. Less happens by chance.
 _WORSE = 1.5
 
@@ -121,8 +123,18 @@ class Hearing:
             )
         if worse := self._worse(finest):
             return self._wrong(f"its error grows with the steps: {self._at(finest, worse)}")
-        fault = faults.of_path(self.loop, self.loop.path(self.usual))
-        return self._wrong(f"it {fault}.") if fault else found
+        if fault := faults.of_path(self.loop, self.loop.path(self.usual)):
+            return self._wrong(f"it {fault}.")
+        fault = "" if self.ladder.tolerant else self._imbalance()
+        return self._wrong(fault) if fault else found
+
+    def _imbalance(self) -> str:
+        ladder = self.ladder
+        failed = {level.steps for level in ladder.levels if level.failure}
+        counts = [steps for steps in ladder.counts if steps <= _BALANCED and steps not in failed]
+        if len(counts) < 3:
+            return ""
+        return faults.of_balance(self.loop, counts[-1], counts[-3], ladder.full, ladder.seed)
 
     def _worse(self, steps: int) -> str:
         """Whether a count does far worse than the refinement did with fewer steps, in words."""
