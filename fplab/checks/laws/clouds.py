@@ -1,13 +1,17 @@
 """Where a move takes the points of two rules: a cloud of Gaussians, and its measurements."""
 
+from collections.abc import Callable
 from math import log, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.checks.laws.shapes import Rules
+
+#: From (d, n) points to the means and the covariances of a `Cloud`.
+Mover: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
 class Cloud(NamedTuple):

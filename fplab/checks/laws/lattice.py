@@ -1,6 +1,5 @@
 """One step of a law in free space: how fine the rules and the lattice have to be for it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -8,18 +7,18 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.checks.laws import clouds, shapes, spectrum
-from fplab.checks.laws.clouds import Cloud
+from fplab.checks.laws import clouds, local, shapes, spectrum
+from fplab.checks.laws.clouds import Cloud, Mover
 from fplab.checks.laws.shapes import Atoms, Rules, Shape
 from fplab.checks.laws.spectrum import BLUR, Deposit, Spectrum
 from fplab.model.domain import Interval
 
 Source: TypeAlias = Spectrum | Shape | Atoms
-#: From (d, n) points to the means and the covariances of a `Cloud`.
-Mover: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 #: The most nodes of a rule or a lattice, which take about 0.5 GB.
 MOST_NODES = 2**21
+#: The nodes that are allowed however little work is left.
+_ALWAYS = 2**14
 #: Cells to a standard deviation of the noise that resolve whatever it blurs.
 _RESOLVING = 3.1
 #: A panel of a Gauss rule is so many cells wide.
@@ -31,6 +30,10 @@ _RETRY, _FIRMER, _LOOSER = 1.5, 1.06, 0.96
 _ATTEMPTS = 24
 #: When work is short, the rules may stay this much finer than the lattice.
 _KEPT = 2.0
+#: On a line, rules that would be this much finer are made fine only where they need to be.
+_LOCAL = 4.0
+#: A move is searched for ripples on cells up to this much finer than the law needs.
+_RIPPLES = 24.0
 #: Cells are slightly oblong, so that no diagonal jump of the score runs along the nodes.
 _OBLONG = np.array([1.0, 0.957])
 
@@ -68,6 +71,8 @@ class Fineness:
     #: The work to move one point, and lately for each node of the rules.
     point: float
     rate: float
+    #: The cells of the last lattice, along the last axis.
+    cell: float = np.inf
 
     @classmethod
     def fresh(cls, dim: int, scores: float = 1) -> "Fineness":
@@ -92,22 +97,36 @@ def push(
     best: Pushed | None = None
     for _ in range(_ATTEMPTS):
         wanted = natural / fineness.both
-        nodes = prod((lengths / wanted * fineness.rules).tolist()) * _density(source)
-        most = min(max(allowed.work / fineness.rate, 64**dim), MOST_NODES)
+        locally = dim == 1 and fineness.rules[0] > _LOCAL and not isinstance(source, Atoms)
+        nodes = prod(
+            (lengths / wanted * (_LOCAL if locally else fineness.rules)).tolist()
+        ) * _density(source)
+        most = min(max(allowed.work / fineness.rate, _ALWAYS), MOST_NODES)
         if spent := nodes > most and not isinstance(source, Atoms):
             excess, nodes = (nodes / most) ** (1 / dim), most
-            shed = (fineness.rules / _KEPT).clip(1, excess)
+            shed = (fineness.rules / _KEPT).clip(1, 1 if locally else excess)
             fineness.rules, fineness.both = fineness.rules / shed, fineness.both * shed / excess
             wanted = natural / fineness.both
         pitch = np.minimum(wanted / fineness.rules, np.inf if spent else 1.3 * needed)
-        rules = _rules(source, pitch, faint)
-        cloud, seen = clouds.surveyed(Cloud(rules, *move(rules.points)), lengths, faint)
+        if locally:
+            assert not isinstance(source, Atoms)
+            shape = source.shape if isinstance(source, Spectrum) else source
+            (edges,), strict = _panels(shape, wanted), allowed.accepted / fineness.rules[0] ** 2
+            if isinstance(source, Spectrum):  # its own cells may be far finer than it needs
+                count = lengths[0] / (_PANEL * min(wanted[0], np.inf if spent else needed[0]))
+                edges = np.linspace(edges[0], edges[-1], int(count) + 2)
+            cloud = local.cloud(shape, edges, move, fineness.cell, strict, faint, most)
+        else:
+            rules = _rules(source, pitch, faint)
+            cloud = Cloud(rules, *move(rules.points))
+        cloud, seen = clouds.surveyed(cloud, lengths, faint)
         resolving, growth = seen.narrowest / _RESOLVING, seen.growth
-        room = int(min(max(allowed.work / _NODE, 64**dim), MOST_NODES))
+        room = int(min(max(allowed.work / _NODE, _ALWAYS), MOST_NODES))
         box = spectrum.box_for(seen, domain, np.maximum(wanted * growth, resolving), room)
         found = spectrum.deposit(cloud, seen.depths, domain, box, allowed.accepted / 4)
         cost = len(cloud.rules.masses) * fineness.point + _CELL * found.written
-        fineness.rate, error = _NODE + cost / nodes, found.doubt + found.loss
+        fineness.rate = _NODE + cost / (len(cloud.rules.masses) if locally else nodes)
+        fineness.cell, error = box.lengths[-1] / box.sizes[-1], found.doubt + found.loss
         work += cost + _NODE * (nodes + prod(box.sizes))
         errors = found.doubt, found.loss, cloud.rules.dropped
         result = Pushed(found.spectrum, natural * growth, *errors)
@@ -118,9 +137,11 @@ def push(
             factor = _RETRY ** (1 + far) if again else _FIRMER
             if found.loss >= found.doubt:
                 fineness.both *= _blamed(found.blame, factor)
+            elif locally:
+                fineness.rules *= factor
             elif (stretch := _stretch(cloud, move, pitch, box)).sum() > found.doubt / 30:
                 fineness.rules *= _blamed(stretch, factor)
-            elif (wanted * growth <= resolving).all():
+            elif (wanted * growth <= resolving).all() or fineness.both.min() > _RIPPLES:
                 fineness.rules *= factor
             else:  # the move may ripple, and its ripples must not go unseen between the cells
                 fineness.both *= factor
@@ -176,11 +197,14 @@ def _rules(source: Source, pitch: Array, faint: float) -> Rules:
         return source.rules(pitch, faint)
     if isinstance(source, Atoms):
         return source.rules()
-    edges = [
+    return shapes.rules_on(source, _panels(source, pitch), faint)
+
+
+def _panels(shape: Shape, pitch: Array) -> list[Array]:
+    return [
         shapes.divided(line, np.ceil(np.diff(line) / (_PANEL * cell)))
-        for line, cell in zip(source.edges, pitch, strict=True)
+        for line, cell in zip(shape.edges, pitch, strict=True)
     ]
-    return shapes.rules_on(source, edges, faint)
 
 
 def _stretch(cloud: Cloud, move: Mover, pitch: Array, box: spectrum.Box) -> Array:

@@ -29,9 +29,11 @@ _FLOW = ((2, 4, 8, 16, 32), (1, 2, 4, 8))
 #: The runs that one extrapolation uses. More would amplify their own errors further.
 _DEPTH = 5
 #: The fastest fall of the error from run to run that is believed.
-_FASTEST = 12.0
+_FASTEST = 10.0
 #: A coarsest step changes the density by about this many e-folds; and the range of their number.
 _PACE, _FEWEST, _MOST = 0.7, 16, 80
+#: The least rate, in e-folds for each e-fold of the time since t0.
+_EARLY = 0.3
 #: The times at which the pace is measured, and the most points that it is measured on.
 _PROBES, _POINTS = 24, 2000
 
@@ -84,7 +86,7 @@ def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
             # The change is the error of the run before. This run's is far smaller if the changes
             # fall fast, and not where a wall or a rough score lowers the order.
             fall = min(max(before / max(change, 1e-300), 1.5), _FASTEST)
-            found, before = Outcome(shape, change * min(3 / fall, 1 if flow else 2) + own), change
+            found, before = Outcome(shape, change * 3 / fall + own), change
             stalled = stalled + 1 if best and found.error > 0.7 * best.error else 0
             best = min(found, best or found, key=lambda outcome: outcome.error)
             if best.error <= effort.tol or change < own / 2 or (stalled > 1 and best.error < 0.1):
@@ -108,9 +110,11 @@ def paced(plan: Plan) -> Array:
     probes = first - early + np.geomspace(early, last - first + early, _PROBES)
     probes = np.union1d(probes[1:-1], np.linspace(first, last, _PROBES // 2))
     rates = np.array([_rate(plan, t) for t in probes.tolist()])
+    # A mode of little weight hardly shows in the rate, but narrows towards t0 like any other.
+    least = 2 / (last - first) + _EARLY / (probes - first + early)
     # The logarithm is interpolated, so that the steps vary smoothly.
     fine = shapes.divided(probes, 16)
-    rates = np.exp(np.interp(fine, probes, np.log(rates + 2 / (last - first))))
+    rates = np.exp(np.interp(fine, probes, np.log(rates + least)))
     progress = np.r_[0, (np.diff(fine) * (rates[1:] + rates[:-1]) / 2).cumsum()]
     steps = int(np.clip(progress[-1] / _PACE, _FEWEST, _MOST))
     return np.interp(np.linspace(0, progress[-1], steps + 1), progress, fine)

@@ -21,6 +21,8 @@ ORDER = 8
 _SIGMAS = 9
 #: The panels on an axis of a `Density`, in 1D and 2D: as many again follow its mass.
 _PANELS = (128, 16)
+#: The mass left out of each tail of a `Density`, which may reach very far.
+_TAIL = 1e-10
 _BLOCK = 2**18
 
 
@@ -84,7 +86,11 @@ class Stated:
             even = self.law.lattice(k, shares)
             widths = np.diff(np.r_[even[0], crowded, even[-1]])[1:]
             spacing = np.diff(even)[np.searchsorted(even[1:-1], crowded)]
-            return np.r_[even, crowded[widths < spacing / 2]]
+            ends = np.quantile(
+                points[:, k], [_TAIL, 1 - _TAIL], weights=terms, method="inverted_cdf"
+            )
+            first, last = even.searchsorted(ends)
+            return np.r_[even[max(first - 1, 0) : last + 1], crowded[widths < spacing / 2]]
         centres, widths = self.law.means[:, k], np.sqrt(self.law.covs[:, k, k])
         # On a dyadic lattice, the panels of overlapping modes coincide.
         units = 2.0 ** np.floor(np.log2(1.5 * widths))[:, None]
@@ -159,11 +165,13 @@ def legendre(order: int) -> tuple[Array, Array]:
 
 
 @cache
-def _lobatto() -> tuple[Array, Array]:
-    """Its outer nodes lie a hair inside the panel, so that no jump can hide next to an end."""
+def checked_pair() -> list[tuple[Array, Array]]:
+    """Gauss's and Lobatto's rule on [0, 1]. The outer nodes of the second lie just a hair inside,
+    so that no jump can hide next to an end."""
     polynomial = np.polynomial.Legendre.basis(ORDER)
     nodes = np.r_[-1, polynomial.deriv().roots(), 1]
-    return (nodes * (1 - 2.0**-36) + 1) / 2, 1 / (ORDER * (ORDER + 1) * polynomial(nodes) ** 2)
+    weights = 1 / (ORDER * (ORDER + 1) * polynomial(nodes) ** 2)
+    return [legendre(ORDER), ((nodes * (1 - 2.0**-36) + 1) / 2, weights)]
 
 
 def gauss(edges: Array, order: int) -> tuple[Array, Array]:
@@ -218,7 +226,7 @@ def _heavy(
 def rules_on(shape: Shape, edges: list[Array], faint: float) -> Rules:
     """Gauss's and Lobatto's rule on these panels."""
     lines, masses = [], []
-    for rule in (legendre(ORDER), _lobatto()):
+    for rule in checked_pair():
         nodes, weights = zip(*(_on_panels(line, *rule) for line in edges), strict=True)
         lines.append(list(nodes))
         masses.append(shape.on_lines(lines[-1]) * outer(weights))

@@ -14,9 +14,9 @@ from numpy.polynomial.legendre import legvander
 from scipy import sparse
 
 from fplab.base.arguments import Array
-from fplab.checks.laws import shapes
+from fplab.checks.laws import gaps, shapes
 from fplab.checks.laws.lattice import Allowance, Pushed
-from fplab.checks.laws.shapes import Atoms, Rules, Shape
+from fplab.checks.laws.shapes import Atoms, Gridded, Rules, Shape
 from fplab.model.domain import Interval
 from fplab.particles.landings import Landing
 
@@ -27,7 +27,7 @@ _ORDER = 12
 #: A panel of the integral is moved onto at most so many standard deviations of the noise.
 _SPAN = 2.5
 #: Nominal nanoseconds for one value of a kernel, and the most values held at once.
-_PAIR, _MOST_PAIRS = 80.0, 8e6
+_PAIR, _MOST_PAIRS = 80.0, 1.2e7
 _ROUNDS, _BLOCK = 30, 8192
 
 
@@ -87,6 +87,9 @@ def push(
 ) -> tuple[Pushed, list[Array]]:
     """The law after a move, and the tiles to begin the next one with, as `spare`."""
     dim, work, faint = len(domain), 0.0, allowed.aim / 10
+    inherited = 0.0
+    if dim == 2 and isinstance(source, Gridded):
+        source, inherited = _compact(source, allowed.accepted / 4)
     panels = [] if isinstance(source, Atoms) else _panels(source, land)
     tiles, rules, best = spare or [np.empty(0)] * dim, None, None
     for _ in range(_ROUNDS):
@@ -114,7 +117,7 @@ def push(
         # Mass that fell between the nodes, as into a thin layer at a wall.
         mass = float((values * volumes).sum())
         missed = abs(mass - rules.masses.sum() / 2)
-        found = Pushed(Tiled(tiles, series / mass), 0.0, doubt, loss + 2 * missed, rules.dropped)
+        found = Pushed(Tiled(tiles, series / mass), 0.0, doubt, loss + 2 * missed + inherited, rules.dropped)
         if best is None or found.error < best[0].error:
             best = (
                 found,
@@ -134,6 +137,21 @@ def push(
     if best is None:
         raise Unaffordable
     return best[0]._replace(work=work), best[1]
+
+
+def _compact(source: Gridded, allowed: float) -> tuple[Shape, float]:
+    """The source on few tiles, and its error. A solver's mesh crowds at walls more than it must."""
+    tiles = [np.linspace(line[0], line[-1], 3) for line in source.edges]
+    while all(len(ours) < len(theirs) for ours, theirs in zip(tiles, source.edges, strict=True)):
+        nodes, weights = zip(*(shapes.gauss(line, _ORDER) for line in tiles), strict=True)
+        series, losses = _expanded(source.on_lines(list(nodes)), tiles, weights)
+        if sum(part.sum() for part in losses) <= allowed / 2:
+            found = Tiled(tiles, series)
+            if (error := 2 * gaps.total_variation(found, source)) <= 4 * allowed:
+                return found, error
+            break
+        tiles = _cut(tiles, losses, allowed / 4, 2)
+    return source, 0.0
 
 
 def _panels(source: Shape, land: Lander) -> list[Array]:
@@ -181,9 +199,9 @@ def _fitted(landing: Landing, edges: Array) -> Array:
     for wall in landing.walls:
         if wall.position in (low, high):
             width = np.sqrt(landing.variance[np.abs(landing.y - wall.position).argmin()])
-            gaps = np.abs(edges - wall.position)
-            count = int(np.log(gaps[gaps > 0].min() / width) / np.log(4)) if not wall.power else 0
-            layers = gaps[gaps > 0].min() / 4.0 ** np.arange(1, count)
+            first = np.sort(np.abs(edges - wall.position))[1]
+            count = int(np.log(first / width) / np.log(4)) if not wall.power else 0
+            layers = first / 4.0 ** np.arange(1, count)
             edges = np.union1d(edges, wall.position + wall.inward * layers)
     return edges
 
