@@ -90,7 +90,9 @@ def of_frame(frame: Frame, domain: tuple[Interval, ...]) -> Spectrum:
     lower, upper = np.array([[axis.lower, axis.upper] for axis in axes]).T
     # The mesh's nodes are the centres of the cells, so the terms are moved back by half of one.
     terms = _forward(frame.values / frame.values.sum()).conj()
-    return Spectrum(domain, lower, upper - lower, sizes, _resized(terms, *frame.values.shape)[1].conj())
+    return Spectrum(
+        domain, lower, upper - lower, sizes, _resized(terms, *frame.values.shape)[1].conj()
+    )
 
 
 class Deposit(NamedTuple):

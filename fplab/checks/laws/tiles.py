@@ -117,7 +117,9 @@ def push(
         # Mass that fell between the nodes, as into a thin layer at a wall.
         mass = float((values * volumes).sum())
         missed = abs(mass - rules.masses.sum() / 2)
-        found = Pushed(Tiled(tiles, series / mass), 0.0, doubt, loss + 2 * missed + inherited, rules.dropped)
+        found = Pushed(
+            Tiled(tiles, series / mass), 0.0, doubt, loss + 2 * missed + inherited, rules.dropped
+        )
         if best is None or found.error < best[0].error:
             best = (
                 found,
