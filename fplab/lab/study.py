@@ -22,7 +22,7 @@ from fplab.particles.samplers import EulerMaruyama, PredictorCorrector, Probabil
 
 #: Room for a million points of a start, written out.
 MOST_BYTES = 64_000_000
-#: Particles are counted in blocks, so this only stops a slip of the exponent from running for years.
+#: Particles are counted in blocks, so this only catches a slip of the exponent.
 MOST_PARTICLES = 10**12
 
 

@@ -25,6 +25,8 @@ def call(function: Callable[..., Any], name: str, x: Array, *t: float) -> Array:
         except TypeError:
             _check_signature(function, name, ("x", "t")[: 1 + len(t)])
             raise
+        if type(result) is np.ndarray and result.dtype == np.float64:
+            return result.copy()
         return np.array(arguments.reals(result, f"The result of {name}", finite=False))
 
 

@@ -31,15 +31,11 @@ class Stencil(NamedTuple):
 
 @cache
 def stencil(order: int) -> Stencil:
-    import findiff
-
-    reach = order // 2
-    # Float offsets, as findiff's exact inverse overflows on integers.
-    offsets = [float(k) for k in range(-reach, reach + 1)]
-    first, second = np.zeros((2, REACH))
-    for derivative, weights in ((1, first), (2, second)):
-        found = findiff.coefficients(derivative, offsets=offsets, analytic_inv=True)
-        weights[:reach] = found["coefficients"][reach + 1 :]
+    # In closed form, as a library that solves for them takes half a second to import.
+    reach, offsets = order // 2, np.arange(1, REACH + 1)
+    ratios = [comb(order, reach + k) / comb(order, reach) for k in offsets.tolist()]
+    first = -((-1.0) ** offsets) * ratios / offsets
+    second = 2 * first / offsets
     phase = np.outer(np.linspace(0, np.pi, 257), np.arange(1, REACH + 1))
     odd, even = 2 * np.sin(phase) @ first, 2 * (1 - np.cos(phase)) @ second
     peaks = odd.max(), even.max(), (even + odd**2).max() - even.max()

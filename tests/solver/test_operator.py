@@ -1,5 +1,6 @@
 """The kernel and the sparse matrix are one operator, which conserves mass; so are its adjoint's."""
 
+import findiff
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -54,3 +55,12 @@ def test_the_kernel_applies_the_matrix(axes, affine, order, seed):
     assert q.ravel() @ split.spread(split.inner[0] @ u.ravel()) == pytest.approx((u * rate).sum())
     if all(end in ("reflecting", "periodic") for axis in axes for end in axis.ends):
         assert abs(rate.sum()) < 1e-14 * np.abs(rate).sum()
+
+
+@pytest.mark.parametrize("order", range(2, 17, 2))
+def test_the_weights_are_findiffs(order):
+    offsets = np.arange(order + 1.0) - order // 2
+    for derivative, ours in enumerate(stencil(order)[:2], 1):
+        theirs = findiff.coefficients(derivative, offsets=offsets.tolist(), analytic_inv=True)
+        half = theirs["coefficients"][order // 2 + 2 - derivative :]
+        assert np.trim_zeros(np.array(ours)) == pytest.approx(half, rel=1e-12)
