@@ -21,7 +21,7 @@ _HIGH = 100.0
 #: In 2D its tables are this much finer. The ripple falls with the fourth power.
 _FINER = 3
 #: The share by which a continued score is taken to be off. It is exact only for a Gaussian tail.
-_WEAKER = 0.2
+_WEAKER = 0.5
 
 
 @dataclass

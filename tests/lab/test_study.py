@@ -147,3 +147,10 @@ def test_any_value_is_read_or_refused(study, slot, value):
         study(**{name: text.replace("@", value) for name, text in slot.items()})
     except fp.InputError as error:
         assert "study.toml" in str(error)
+
+
+def test_a_sampler_s_variants_can_be_stated(study):
+    options = 'snr = 0.16\npredictor = "none"\ncorrections = 2\ndenoise = true\nstart = "prior"'
+    found = study(rest=f'[[sampler]]\nkind = "predictor-corrector"\nsteps = 9\n{options}')
+    sampler = fp.PredictorCorrector(9, snr=0.16, predictor=None, corrections=2, denoise=True)
+    assert found.samplers["predictor-corrector"] == (sampler, "prior")

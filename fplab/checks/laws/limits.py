@@ -89,7 +89,8 @@ def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
             found, before = Outcome(shape, change * 3 / fall + own), change
             stalled = stalled + 1 if best and found.error > 0.7 * best.error else 0
             best = min(found, best or found, key=lambda outcome: outcome.error)
-            if best.error <= effort.tol or change < own / 2 or (stalled > 1 and best.error < 0.1):
+            spent = change < own / 2 or stalled > 1
+            if best.error <= effort.tol or (spent and best.error <= effort.ceiling):
                 break
         last = shape
         report(parts / ladder[-1])
