@@ -21,6 +21,9 @@ from fplab.particles.edges import Wall
 REACH = 6.8
 #: The most mirror images of the domain that one move may cross.
 _IMAGES = 200
+#: A long step can pile mass up on a singular wall. It is spread evenly over a sliver there, which
+#: is this share of the problem's size. Thinner would take more tiles.
+_SLIVER = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class Landing:
     axis: Interval
     #: Those of this axis.
     walls: list[Wall]
+    #: The length of the problem along it.
+    size: float
     y: Array
     mean: Array
     variance: Array
@@ -48,6 +53,10 @@ class Landing:
     def touching(self) -> Array:
         """Whether a wall has any effect."""
         return np.logical_or.reduce([room < REACH for room in self._rooms], initial=False)
+
+    def sliver(self, wall: Wall) -> float:
+        """The width of the sliver at a singular wall."""
+        return max(_SLIVER * self.size, 1e4 * float(np.spacing(abs(wall.position))))
 
     def switches(self) -> list[Array]:
         """Functions of y that change sign where the rule changes, so that the density jumps."""
@@ -83,8 +92,9 @@ class Landing:
             if redrawn.any():
                 unit, begin, freedom = self._chi_squared(wall, redrawn)
                 roots = np.maximum(np.sqrt(begin + freedom) + np.array([[-REACH], [REACH]]), 0)
-                ends = wall.position + wall.inward * (unit * roots**2) ** (1 / wall.power)
-                span[:, redrawn] = np.sort(ends, axis=0)
+                gaps, sliver = (unit * roots**2) ** (1 / wall.power), self.sliver(wall)
+                gaps = np.where(gaps < sliver, [[0], [sliver]], gaps)
+                span[:, redrawn] = np.sort(wall.position + wall.inward * gaps, axis=0)
         for wall, who in zip(self.walls, self._pushed, strict=True):
             least = np.multiply.outer([0, REACH], self._width[who])
             order = slice(None, None, int(wall.inward))
@@ -138,11 +148,14 @@ class Landing:
         for wall, redrawn in zip(self.walls, self._redrawn, strict=True):
             if len(at := np.flatnonzero(redrawn[who])):
                 unit, begin, freedom = self._chi_squared(wall, who[at])
-                gap = np.maximum(_gap(wall, z[at]), 1e-150)
+                inside = _gap(wall, z[at]) < self.sliver(wall)
+                gap = np.where(inside, self.sliver(wall), _gap(wall, z[at]))
                 x = gap**wall.power / unit
                 logs = freedom / 2 * np.log(x / 2) - special.gammaln(freedom / 2) - (x + begin) / 2
                 series = special.hyp0f1(freedom / 2, begin * x / 4)
                 values[at] = np.exp(logs) * series * wall.power / gap
+                below = special.chndtr(x[inside], freedom[inside], begin[inside])
+                values[at[inside]] = below / gap[inside]
         for wall, pushed, room in zip(self.walls, self._pushed, self._rooms, strict=True):
             at = np.flatnonzero((pushed & (room < REACH))[who])
             y, mean, gap = (

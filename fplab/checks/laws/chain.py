@@ -72,6 +72,10 @@ class Chain:
     def _ends(self) -> set[str]:
         return {end for axis in self.plan.truth.domain for end in axis.ends}
 
+    @cached_property
+    def _sizes(self) -> list[float]:
+        return [a.upper - a.lower for a in self.plan.truth.frame(self.plan.times[-1]).mesh.axes]
+
     def run(self, report: Callable[[float], None]) -> Outcome:
         plan = self.plan
         groups = [plan.steps(k) for k in range(len(plan.times) - 1)]
@@ -91,6 +95,9 @@ class Chain:
             law, error = self._through(noisy, report)
             shape = law.shape if isinstance(law, Spectrum) else law
             assert not isinstance(shape, Atoms)
+            if isinstance(shape, tiles.Tiled):
+                error += 2 * shape.piled
+                self._check(error, self.plan.times[-1], _PILED)
             if last:
                 move = partial(self._mapped, list(self._fields(last)))
                 scores = sum(len(step.times) for step in last)
@@ -180,7 +187,14 @@ class Chain:
         walls = self._walls.in_reverse(Move(means, 1.0, [], isinstance(step, Corrector)))
         variances = np.broadcast_to(covariances[: len(y)], y.shape)
         return [
-            Landing(axis, [wall for wall in walls if wall.axis == k], y[k], means[k], variances[k])
+            Landing(
+                axis,
+                [w for w in walls if w.axis == k],
+                self._sizes[k],
+                y[k],
+                means[k],
+                variances[k],
+            )
             for k, axis in enumerate(self.plan.truth.domain)
         ], covariances[2]
 
@@ -237,6 +251,7 @@ class Chain:
             )
 
 
+_PILED = "Its steps pile mass up on a singular wall, where it has no density."
 _SINGULAR = (
     "It has structure too fine to resolve: the sampler folds it, piles it up or spreads it very "
     "far, and adds too little noise to smooth that."

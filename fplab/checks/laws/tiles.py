@@ -40,6 +40,8 @@ class Tiled:
     edges: list[Array]
     #: The Legendre series of each tile, as (panel · term) along each axis.
     series: Array
+    #: The mass in the slivers at singular walls, whose place within them is not known.
+    piled: float = 0.0
 
     def _basis(self, k: int, x: Array) -> tuple[Array, Array]:
         """For each x, the index of its terms along axis k, and their polynomials."""
@@ -118,7 +120,11 @@ def push(
         mass = float((values * volumes).sum())
         missed = abs(mass - rules.masses.sum() / 2)
         found = Pushed(
-            Tiled(tiles, series / mass), 0.0, doubt, loss + 2 * missed + inherited, rules.dropped
+            Tiled(tiles, series / mass, _piled(landings, nodes, values * volumes)),
+            0.0,
+            doubt,
+            loss + 2 * missed + inherited,
+            rules.dropped,
         )
         if best is None or found.error < best[0].error:
             best = (
@@ -132,7 +138,7 @@ def push(
             panels, rules = _cut(panels, doubts, min(allowed.accepted / 4, doubt / 30), 4), None
         if found.loss > allowed.accepted / 2 and found.loss > 3 * doubt:
             for part in losses if missed > loss else ():
-                part[slice(None) if missed > 1e-3 else [0, -1]] += missed
+                part[slice(None) if missed > 1e-3 else [0, 1, -2, -1]] += missed
             tiles = _cut(tiles, losses, allowed.accepted / 8, 2)
         elif rules is not None:
             tiles = _cut(tiles, losses, allowed.accepted / 8, 2)
@@ -199,13 +205,26 @@ def _fitted(landing: Landing, edges: Array) -> Array:
     edges = shapes.divided(edges, np.ceil(np.diff(edges) / (16.1 * slack)))
     # The layer at a wall is as wide as the noise there, and must not pass between the nodes.
     for wall in landing.walls:
-        if wall.position in (low, high):
+        if wall.position in (low, high) and wall.power:
+            gaps = np.abs(edges - wall.position) / landing.sliver(wall)
+            sliver = wall.position + wall.inward * landing.sliver(wall)
+            edges = np.union1d(edges[(gaps == 0) | (gaps > 1.2)], sliver)
+        elif wall.position in (low, high):
             width = np.sqrt(landing.variance[np.abs(landing.y - wall.position).argmin()])
             first = np.sort(np.abs(edges - wall.position))[1]
-            count = int(np.log(first / width) / np.log(4)) if not wall.power else 0
+            count = int(np.log(first / width) / np.log(4))
             layers = first / 4.0 ** np.arange(1, count)
             edges = np.union1d(edges, wall.position + wall.inward * layers)
     return edges
+
+
+def _piled(landings: list[Landing], nodes: tuple[Array, ...], masses: Array) -> float:
+    return sum(
+        float(masses.compress(np.abs(nodes[k] - wall.position) < each.sliver(wall), k).sum())
+        for k, each in enumerate(landings)
+        for wall in each.walls
+        if wall.power
+    )
 
 
 def _summed(rules: Rules, kernels: list[sparse.csr_array]) -> list[Array]:
@@ -254,14 +273,18 @@ def _cut(lines: list[Array], errors: list[Array], allowed: float, parts: int) ->
     """With the worst panels cut, so that the others' errors add up to what is allowed."""
     found = []
     for edges, error in zip(lines, errors, strict=True):
-        order, counts = error.argsort(), np.ones(len(error))
-        counts[order[error[order].cumsum() > allowed / len(lines)]] = parts
+        rank, counts = error.argsort(), np.ones(len(error))
+        counts[rank[error[rank].cumsum() > allowed / len(lines)]] = parts
         # An end may be a pole, towards which panels must shrink by a factor each.
-        shares = 0.5 ** np.arange(2, 5)
-        ends = [edges[i] + (edges[j] - edges[i]) * shares for i, j in ((0, 1), (-1, -2))]
-        graded = [
-            line for line, i in zip(ends, (0, -1), strict=True) if error[i] > 0.3 * error.sum()
-        ]
+        graded = []
+        for order in (slice(None), slice(None, None, -1)):
+            (end, near, far), cut = np.resize(edges[order], 3), counts[order] > 1
+            if len(cut) > 1 and cut[1] and (ratio := (far - end) / (near - end)) > 8:
+                graded.append(
+                    end + (far - end) / 3.0 ** np.arange(1, np.log(ratio) / np.log(3) - 0.3)
+                )
+            elif cut[0] and error[order][0] > 0.3 * error.sum():
+                graded.append(end + (near - end) * 0.5 ** np.arange(2, 5))
         found.append(np.unique(np.concatenate([shapes.divided(edges, counts), *graded])))
     return found
 
