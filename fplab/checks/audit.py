@@ -16,6 +16,7 @@ from fplab.checks.compare import wall_attributes
 from fplab.checks.misfit import Misfit, centres
 from fplab.checks.networks import as_score, check_truth
 from fplab.checks.yields import Reversal
+from fplab.model.catalogue import Chain
 from fplab.particles import schedules
 from fplab.solver.export import provenance
 from fplab.solver.solution import Solution
@@ -123,7 +124,12 @@ def _times(given: Any, truth: Solution, last: float) -> Array:
     near = max(last - truth.t0, 1e-3 * span)
     since = np.geomspace(near, near + span, 1000) - near
     way = np.linspace(0, 0.6, 1000) + 0.4 * since / span
-    return (last + np.interp(np.linspace(0, 1, _TIMES), way, since)).clip(last, truth.t1)
+    times = last + np.interp(np.linspace(0, 1, _TIMES), way, since)
+    if isinstance(truth.sde, Chain):
+        # Between its steps a chain's network is asked at the nearest, which is no fault of its own.
+        steps = len(truth.sde.given["betas"])
+        times = np.rint(times * steps).clip(np.ceil(last * steps - 1e-9)) / steps
+    return np.unique(times.clip(last, truth.t1))
 
 
 def _grid(misfits: list[Misfit], axis: int) -> Array:

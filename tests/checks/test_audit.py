@@ -98,6 +98,14 @@ def test_a_network_in_its_own_conventions(normal):
     assert found["relative_error"].max() < 1e-5 and found["ks"].max() < 3e-4
 
 
+def test_a_chain_is_audited_at_its_own_steps(monkeypatch):
+    monkeypatch.setattr(yields.Reversal, "by", lambda self, _: self._unknown("not asked for"))
+    kept = np.cumprod(1 - (betas := np.linspace(0.01, 0.3, 20)))
+    truth = fp.solve(fp.ddpm(betas), fp.Gaussian(0, std=2), 1)
+    found = fp.audit(lambda x, k: -x / (1 + 3 * kept[k]), truth, time="index")
+    assert found["time"][0] == 0.05 and found["relative_error"].max() < 1e-4
+
+
 def test_a_run_that_diverges_leaves_the_errors_and_no_law(normal):
     found = fp.audit(lambda x, t: x**3, normal, times=0)
     assert found["error"].item() == pytest.approx((15 + 2 * 3 + 1) ** 0.5, 1e-4)

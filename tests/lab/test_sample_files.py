@@ -201,6 +201,8 @@ REFUSED = {
     "an empty cell first": (2, "1.5,\n" + PLAIN, "line 1: a value is missing"),
     "a short row": (2, spliced(lines("{x} {y}"), 7, "1.5"), "line 7: a value is missing"),
     "an empty column": (2, "x,y\n" + lines("{x},"), "line 2: a value is missing"),
+    "an empty last column": (1, "id,t,x\n" + lines("{i},0.5,"), "line 2: .*missing in column 'x'"),
+    "a total below an index": (1, "id,x\n" + lines("{i},{x}") + "Total,1\n", "line 32: 'Total'"),
     "R's NA first": (1, "x\nNA\n" + LINE, "line 2: a value is missing"),
     "pandas' NaN": (2, HOLED.to_csv(), "line 5: a value is missing.*na_rep"),
     "pandas' NaN without index": (2, HOLED.to_csv(index=False), "line 5: .*missing.*na_rep"),
@@ -233,6 +235,13 @@ def test_refusals(load, form):
     dim, content, words = REFUSED[form]
     with pytest.raises(InputError, match=words):
         load(content, AXES[:dim])
+
+
+def test_a_damaged_array_file(load):
+    np.save(file := io.BytesIO(), X)
+    for content in file.getvalue()[:-9], file.getvalue().replace(b"}", b"(", 1):
+        with pytest.raises(InputError, match="no whole"):
+            load(content, name="damaged.npy")
 
 
 class Trap:

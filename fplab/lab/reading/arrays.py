@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fplab.lab.reading.times import rows_at
 def from_npy(path: Path, dim: int) -> Table:
     try:
         array = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError, SyntaxError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(
             f"It is no whole .npy file of numbers, and nothing is unpickled ({error}). "
             "Write it with numpy.save, from an array of floats."
@@ -51,7 +52,7 @@ def from_netcdf(path: Path, axes: Sequence[str], t: float | None) -> tuple[Table
         file = xr.open_dataset(
             path, decode_times=False, decode_timedelta=False, create_default_indexes=False
         )
-    except (ValueError, OSError, IndexError, TypeError):
+    except (ValueError, OSError, LookupError, TypeError):
         raise InputError("It is no whole NetCDF file. Write it with xarray's to_netcdf.") from None
     with file:
         clock = next((name for name in file.variables if key(str(name)) in TIMES), None)

@@ -62,6 +62,10 @@ def roles(table: Table, axes: Sequence[str]) -> Roles:
     # An axis called x or n is no index, unless there is a column to spare.
     spare = len(rest) > len(axes)
     rest = [k for k in rest if not ((spare or keys[k] not in taken) and _numbers_rows(table, k))]
+    # One bad cell can hide an index, and is then the better news. A column of words is not.
+    numeric = [k for k in rest if len(rest) <= len(axes) or not np.isnan(table.values[:, k]).all()]
+    if flaws := [table.flaws[k] for k in (*numeric, *times) if k in table.flaws]:
+        raise InputError("line {}: {}".format(*min(flaws)))
     if len(rest) > len(axes):
         extra = ([k for k in rest if keys[k] not in taken] or rest)[-1]
         raise InputError(
@@ -69,8 +73,6 @@ def roles(table: Table, axes: Sequence[str]) -> Roles:
             f"{len(axes)}D. Keep only the coordinates ({', '.join(axes)}), and if you like an "
             "index and a column named t."
         )
-    if flaws := [table.flaws[k] for k in (*rest, *times) if k in table.flaws]:
-        raise InputError("line {}: {}".format(*min(flaws)))
     if len(rest) < len(axes):
         aside = "".join(
             f", beside the {'time' if k in times else 'index'} in column {table.title(k)}"

@@ -34,8 +34,6 @@ class Dialect:
     def plain(self, lines: Sequence[str]) -> Array | None:
         """Lines with nothing but numbers in them, read three times as fast as cell by cell."""
         text, mark = self.pointed("".join(lines)), self.delimiter.strip(" ") or None
-        if not text.strip():
-            return None
         try:
             return np.loadtxt(
                 text.split("\n"), delimiter=mark, comments=None, quotechar='"', ndmin=2

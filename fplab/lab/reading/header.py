@@ -35,10 +35,11 @@ def header_of(lines: Sequence[tuple[int, str]], dialect: Dialect, known: Collect
     first = min((k for k, cells in numeric.items() if len(cells) == width), key=words.__getitem__)
     if _is_from_pandas(rows[first], [cells for k, cells in numeric.items() if k > first]):
         return Header(rows[first], first + 1)
+    room = len(dialect.rows([dict(lines)[first]])[0])
     named = [
         (any(key(name) in known for name in names), k, names)
         for k, line in lines
-        if k < first and k not in numeric and (names := _names(line, width, dialect, known))
+        if k < first and k not in numeric and (names := _names(line, width, room, dialect, known))
     ]
     # A row of units may stand below the names, and a row of groups above them.
     _, line, names = max(named, default=(False, 0, [""] * width))
@@ -66,13 +67,17 @@ def _is_from_pandas(cells: list[str], below: list[list[str]]) -> bool:
     return names == [str(k) for k in range(len(names))] and bool(below) and not any(whole)
 
 
-def _names(line: str, width: int, dialect: Dialect, known: Collection[str]) -> list[str] | None:
-    """The names of the columns, if the line can be their header."""
+def _names(
+    line: str, width: int, room: int, dialect: Dialect, known: Collection[str]
+) -> list[str] | None:
+    """The names, if the line can head rows of `room` cells, with `width` of them filled."""
     comment, cells = COMMENT.match(line), dialect.cells(line)
     # A lone # before a separator heads the column of row numbers.
     plain = not comment or cells[0] == "#" != line.split()[0]
     all_known = all(key(cell) in known for cell in cells)
-    if plain and (len(cells) == width or (all_known and len(cells) > width)):
+    # The last columns may have been left empty, but a title is easily split into many words.
+    wider = len(cells) > width and (all_known or (dialect.delimiter != " " and len(cells) <= room))
+    if plain and (len(cells) == width or wider):
         return cells
     # NumPy writes its header as a comment, with whatever separators the user typed.
     text = without_units(line[comment.end() if comment else 0 :]).rpartition(":")[2]

@@ -2,11 +2,16 @@
 
 from fplab.base.errors import InputError
 
-#: Of a text file, which is held in memory: 25 million points in 2D, at 17 digits.
+#: Of a text or .npy file, which is held in memory: 25 million points in 2D, at 17 digits.
 BYTES = 1_000_000_000
 NUMBERS = 50_000_000
 #: A table with more than these has its points in columns.
 COLUMNS, LINE = 32, 2000
+
+
+def check_bytes(count: int) -> None:
+    if count > BYTES:
+        raise InputError(f"It is larger than the limit of {BYTES:,} bytes. Keep fewer points.")
 
 
 def check_numbers(count: int) -> None:

@@ -46,13 +46,12 @@ def read(path: Path, axes: Sequence[str], t: float | None = None) -> Points:
 
 def _table(path: Path, axes: Sequence[str], t: float | None) -> tuple[Table, dict[Any, Any]]:
     suffix, size = path.suffix.lower(), path.stat().st_size
-    if suffix == ".npy":
-        return arrays.from_npy(path, len(axes)), {}
     if suffix in (".nc", ".nc4", ".cdf"):
         return arrays.from_netcdf(path, axes, t)
+    limits.check_bytes(size)
+    if suffix == ".npy":
+        return arrays.from_npy(path, len(axes)), {}
     with path.open("rb") as file:
-        # A pipe does not tell its size.
-        content = b"" if size > limits.BYTES else file.read(size or limits.BYTES + 1)
-    if max(size, len(content)) > limits.BYTES:
-        raise InputError(f"Text may hold {limits.BYTES:,} bytes. Keep fewer points, or use .npy.")
+        content = file.read(size or limits.BYTES + 1)  # a pipe does not tell its size
+    limits.check_bytes(len(content))
     return text.table_of(content, len(axes), {*map(columns.key, axes), *columns.TIMES}), {}

@@ -66,7 +66,8 @@ def _table(content: bytes, dim: int, known: Collection[str]) -> Table:
     rows = _Rows(header.names, dialect)
     lines, blocks, start = islice(_lines(content), header.start - 1, None), [], header.start
     while block := list(islice(lines, _BLOCK)):
-        blocks.append(rows.values(block, start))
+        if any(map(str.strip, block)):
+            blocks.append(rows.values(block, start))
         start += len(block)
     values = np.concatenate(blocks)
     used = [k for k in range(width) if header.names[k] or rows.filled[k]]
