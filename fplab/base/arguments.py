@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fplab.base import limits
 from fplab.base.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
@@ -20,6 +21,8 @@ def reals(value: Any, name: str, *, finite: bool = True) -> Array:
     """`value` as a float64 array."""
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise InputError(f"{name} has masked entries, which would count. Drop or fill them.")
+    if hasattr(value, "requires_grad") and value.is_floating_point():  # a PyTorch tensor
+        value = value.detach().cpu().double()
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -46,10 +49,12 @@ def positive(value: Any, name: str) -> float:
     return found
 
 
-def count(value: Any, name: str, least: int = 1) -> int:
+def count(value: Any, name: str, least: int = 1, *, limited: bool = True) -> int:
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     if isinstance(whole, bool) or not hasattr(whole, "__index__") or whole < least:
         raise InputError(f"{name} = {reprlib.repr(value)} must be a whole number, {least} or more.")
+    if limited and name in limits.COUNTS and whole > (limit := limits.COUNTS[name])[0]:
+        raise InputError(f"{name} = {whole:,} is above the limit of {limit[0]:,}. {limit[1]}")
     return operator.index(whole)
 
 

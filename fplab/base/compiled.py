@@ -6,6 +6,7 @@ interpolation weights are. `Lanes` is a plain LLVM vector, so it compiles for an
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -14,18 +15,31 @@ from numba.extending import intrinsic, models, overload, register_model
 
 #: Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FLAGS = ("contract", "reassoc", "nsz", "arcp")
-_OPTIONS: dict[str, Any] = {"fastmath": set(_FLAGS), "error_model": "numpy", "cache": True}
-_OPTIONS["no_cfunc_wrapper"] = True
+_OPTIONS: dict[str, Any] = {
+    "fastmath": set(_FLAGS),
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
-kernel: Callable[[Any], Any] = njit(nogil=True, **_OPTIONS)
+
+def _compiler(**options: Any) -> Callable[[Any], Any]:
+    def compiled(function: Any) -> Any:
+        found = njit(**_OPTIONS | options)(function)
+        # With nowhere to write, neither the package nor a home, each process compiles for itself.
+        with suppress(RuntimeError):
+            found.enable_caching()
+        return found
+
+    return compiled
+
+
+kernel = _compiler(nogil=True)
 #: For differences, in which the order of the sums decides what is left of them.
-_EXACT: dict[str, Any] = _OPTIONS | {"fastmath": False}
-exact_kernel: Callable[[Any], Any] = njit(nogil=True, **_EXACT)
-_HELPER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False} | _OPTIONS
+exact_kernel = _compiler(nogil=True, fastmath=False)
 #: For helpers that only kernels call and that allocate nothing. Counting references to their arrays
 #: would take longer than their arithmetic.
-unmanaged: Callable[[Any], Any] = njit(**_HELPER)
-inlined: Callable[[Any], Any] = njit(forceinline=True, **_HELPER)
+unmanaged = _compiler(no_cpython_wrapper=True, _nrt=False)
+inlined = _compiler(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -1,9 +1,11 @@
 """Files that appear whole or not at all."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from fplab.base.errors import InputError
@@ -18,6 +20,13 @@ def whole(path: str | PathLike[str]) -> Iterator[Path]:
     draft = target.with_name(f".{uuid4().hex}{target.suffix}")
     try:
         yield draft
+        with draft.open("r+b") as file:  # a full disk may only say so now
+            os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_netcdf(data: Any, path: Path) -> None:
+    """By way of memory: HDF5 itself crashes the process if the disk fills up under it."""
+    path.write_bytes(data.to_netcdf(engine="h5netcdf"))

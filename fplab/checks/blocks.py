@@ -76,7 +76,7 @@ def counted(
 ) -> tuple[xr.Dataset, Any]:
     """The comparison, and with `keep` the first block."""
     compare.check_truth(truth)
-    n, seed = arguments.count(n, "n"), arguments.seed_of(seed)
+    n, seed = arguments.count(n, "n", limited=False), arguments.seed_of(seed)
     report, executor = driver.reporter(progress, "blocks"), executors.checked(executor)
     if isinstance(make, Sampler) and isinstance(truth, Solution):
         make, t = partial(_sampled, truth, make, t), None

@@ -25,6 +25,7 @@ from fplab.solver.solution import Solution
 DISTANCES = ("tv", "ks", "w1")
 #: Two known laws are shown on the bins of this many particles.
 _AS_IF = 10**7
+_ROUGH = 1e-4
 
 
 @plain_blas
@@ -87,7 +88,15 @@ class Reference(NamedTuple):
 
     def judged(self, seen: Tally, survivors: bool | None) -> xr.Dataset:
         truth, found = self.truth, _findings(self.cells, seen, self.truth, self.lost, survivors)
-        if self.error**2 * (n := int(found["n"])) > 1:
+        n = int(found["n"])
+        # What a rough law has not resolved may lie where it has next to no mass.
+        if isinstance(truth, Law) and self.error > _ROUGH and self.error * n > 10:
+            warnings.warn(
+                f"The law's own error, up to {self.error:.1g}, may show in {n:,} particles and "
+                "make p_value too small. Go by the distances, or give fp.law a lower tol=.",
+                stacklevel=4,
+            )
+        elif self.error**2 * n > 1:
             whose, call = ("law", "Compute it") if isinstance(truth, Law) else ("solution", "Solve")
             warnings.warn(
                 f"The {whose}'s own error, up to {self.error:.1g}, may show in {n:,} "

@@ -12,6 +12,7 @@ import xarray as xr
 
 import fplab as fp
 from fplab.base.arguments import Progress
+from fplab.base.files import write_netcdf
 from fplab.checks import blocks
 from fplab.lab.folder import Folder
 from fplab.lab.plot import png
@@ -109,7 +110,7 @@ def _save(result: Solution | xr.Dataset, path: Path) -> None:
     if isinstance(result, Solution):
         result.save(path)
     else:
-        result.to_netcdf(path, engine="h5netcdf")
+        write_netcdf(result, path)
 
 
 def _exits(truth: Solution) -> xr.Dataset:

@@ -255,7 +255,7 @@ def _study(file: _File) -> Study:
         start=start,
         span=arguments.span(file.t),
         accuracy=file.model_dump(include={"tol", "t_min"}, exclude_none=True),
-        n=arguments.count(file.n, "n"),
+        n=arguments.count(file.n, "n", limited=False),
         seed=file.seed,
         cutoff=file.cutoff,
         samplers=_samplers(file.sampler),

@@ -26,6 +26,8 @@ VARIABLES = ("x", "y")
 _TIMES = np.geomspace(1.3e-7, 1.7e6, 60)
 #: A noise that is equal at this many different points, and at all others, is taken to be constant.
 _WITNESSES = 32
+#: The rounding of a few operations in float32, as a series through such values magnifies it.
+_SINGLE = 1e-6
 
 
 def stacked(coordinates: Coordinates) -> Array:
@@ -93,6 +95,11 @@ class Coefficients:
     @property
     def from_formulas(self) -> bool:
         return not (callable(self.given_drift) or callable(self.given_noise))
+
+    @property
+    def grain(self) -> float:
+        """The relative noise in their values, which is known once they have been evaluated."""
+        return _SINGLE * any(map(callables.in_float32, (self.given_drift, self.given_noise)))
 
     @cached_property
     def may_use_time(self) -> bool:

@@ -68,14 +68,25 @@ _OPERATIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "erfc": (special.erfc, ("-2/sqrt(pi)*exp(-u^2)",)),
 }
 FUNCTIONS = [name for name in _OPERATIONS if name.isidentifier()]
-_SYNONYMS = {"ln": "log", "pow": "^"} | {
+_SYNONYMS = {"ln": "log", "pow": "^", "sgn": "sign", "ifelse": "where"} | {
     "arc" + name[1:]: name for name in FUNCTIONS if name[0] == "a" and name != "abs"
 }
-_CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e, "E": np.e}
+_CONSTANTS = {"pi": np.pi, "e": np.e, "E": np.e}
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "mod"}
 _TYPOGRAPHY = str.maketrans(
-    {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "≤": "<=", "≥": ">="}
+    dict(zip("−–×·⋅∗÷⁄[]{}", "--****//()()", strict=True))
+    | {"^": "**", "≤": "<=", "≥": ">=", "≠": "!=", "√": " sqrt"}
 )
+#: A root of one name or number; a fraction that is one character; MATLAB's and Julia's dots.
+_ROOTS, _FRACTIONS = re.compile(r"√\s*([\w.]+)(?![\w.(])"), re.compile("[¼-¾⅐-⅞]")
+_DOTS = re.compile(r"(?<!\d)\.(?=[*/^(])")
+#: What to say about a character that stops the parser.
+_HINTS = {
+    "|": "Write abs(x) for |x|.",
+    "?": "Write a choice as u if c else v.",
+    "=": "Give the right-hand side alone, or compare with ==.",
+    "\\": "Write sqrt(x) and a/b, without LaTeX.",
+}
 _SUPERSCRIPTS = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 #: Python's reserved words, such as lambda, are good names for parameters.
 _RESERVED = re.compile(
@@ -106,11 +117,16 @@ def parse(text: str, names: Mapping[str, Tree], label: str = "formula") -> Tree:
             "Give it as a callable."
         )
     source = _SUPERSCRIPTS.sub(lambda found: f"^({found[0]})", text)
+    source = _FRACTIONS.sub(r"(\g<0>)", _DOTS.sub("", _ROOTS.sub(r"√(\1)", source)))
     source = " ".join(_plain(source).translate(_TYPOGRAPHY).split())
     known = _CONSTANTS | {_plain(name): tree for name, tree in names.items()}
 
     def refuse(column: int, rule: str) -> InputError:
-        return InputError(f"In the {label}: {rule}\n    {source}\n    {' ' * column}^")
+        power = "**" if "**" in text else "^"
+        before, shown, rule = (
+            part.replace("**", power) for part in (source[:column], source, rule)
+        )
+        return InputError(f"In the {label}: {rule}\n    {shown}\n    {' ' * len(before)}^")
 
     # An underscore for the first letter hides a reserved word and keeps every column.
     masked = _RESERVED.sub(lambda found: "_" + found[0][1:], source)
@@ -122,8 +138,21 @@ def parse(text: str, names: Mapping[str, Tree], label: str = "formula") -> Tree:
         with warnings.catch_warnings(action="ignore"):
             root = ast.parse(masked, mode="eval").body
     except SyntaxError as error:
-        rule = f"{error.msg.split('. Perhaps')[0]}. Write every product with *, as in 2*x."
-        raise refuse(max((error.offset or 1) - 1, 0), rule) from None
+        column = max((error.offset or 1) - 1, 0)
+        hint = next(
+            (
+                hint
+                for sign, hint in _HINTS.items()
+                if sign in source[max(column - 1, 0) : column + 1]
+            ),
+            None,
+        )
+        if source.count("(") != source.count(")"):
+            hint = "Balance the brackets."
+        rule = (
+            f"{error.msg.split('. Perhaps')[0]}. {hint or 'Write every product with *, as in 2*x.'}"
+        )
+        raise refuse(column, rule) from None
     except (ValueError, RecursionError, MemoryError):
         raise refuse(0, "this cannot be read as a formula.") from None
     encoded = source.encode()
@@ -147,6 +176,16 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
+def _spelled(word: str) -> str:
+    """A name with its Greek letters written out, as beta_1 for β_1."""
+
+    def letter(found: re.Match[str]) -> str:
+        name = unicodedata.name(found[0], "").rpartition(" ")[2].replace("LAMDA", "LAMBDA")
+        return name.lower() if found[0].islower() else name.capitalize()
+
+    return re.sub("[Α-ω]", letter, word)
+
+
 def _translate(
     node: ast.expr,
     word: str,
@@ -159,11 +198,13 @@ def _translate(
         case ast.Constant(value=int() | float() as value):
             return float(value) if value < 1e308 else np.inf
         case ast.Name():
-            if word not in known:
+            # The last match is the user's own name, if a constant has that name too.
+            alike = [word] if word in known else [n for n in known if _spelled(n) == _spelled(word)]
+            if not alike:
                 raise fail(
                     f"{word!r} is neither a variable nor in params. {suggestion(word, known)}"
                 )
-            return known[word]
+            return known[alike[-1]]
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return apply("==", build(operand), 0.0)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
@@ -195,6 +236,10 @@ def _translate(
             raise fail(f"a name has no prefix. Write {name} alone.")
         case ast.Call(func=ast.Constant() | ast.BinOp() | ast.Call()):
             raise fail("write every product with *, as in 2*(x + 1), and a power as sin(x)^2.")
+        case ast.Tuple():
+            raise fail(
+                "a comma only parts a function's arguments. Write 1.5, and a formula for each axis."
+            )
         case ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
             raise fail("join conditions with the words and, or.")
     raise fail(

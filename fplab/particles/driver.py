@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fplab.base import threads
+from fplab.base import limits, threads
 from fplab.base.arguments import Array, Progress
 from fplab.base.errors import InputError
 from fplab.particles.streams import Stream, sequence
@@ -38,6 +38,8 @@ class Recorder:
     """The particles at the times to keep, as (time, particle, axis)."""
 
     def __init__(self, times: Array, start: float, points: Array) -> None:
+        what = f"{len(points):,} particles at {len(times):,} times"
+        limits.check_size(len(times) * points.size, what, "Lower n, or keep fewer times.")
         self.values = np.full((len(times), *points.shape), np.nan)
         self.values[times == start] = points
         self.slots: dict[float, list[int]] = {}

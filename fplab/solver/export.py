@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from fplab.base import arguments
+from fplab.base import arguments, limits
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model.coefficients import stacked
@@ -56,6 +56,9 @@ def dataset(truth: "Solution", times: Any, points: int | None, fields: Sequence[
     if times.ndim > 1 or not len(times):
         raise InputError(f"times has shape {times.shape}; give one time or a list of them.")
     points = None if points is None else arguments.count(points, "points", least=2)
+    each = len(times) * (1 + truth.dim * len(fields))
+    size = each * (points or _POINTS[truth.dim - 1]) ** truth.dim
+    limits.check_size(size, "The dataset", "Ask for fewer times, or lower points=.")
     meshes = [truth.frame(t).mesh for t in times]
     lines = [
         _line([mesh.axes[k].faces for mesh in meshes], points, _POINTS[truth.dim - 1])

@@ -35,6 +35,7 @@ class Kernel:
         return self.frame.mass
 
     def density(self, x: Any) -> Array:
+        """Never negative."""
         points, shape, _ = arguments.points(x, self.truth.dim)
         found = self.frame.evaluate(confinement.wrapped(points, self.truth.domain))[:, 0]
         return np.where(np.isnan(points).any(axis=1), np.nan, found.clip(0)).reshape(shape)[()]

@@ -25,6 +25,7 @@ from fplab.solver.window import Window, open_window
 #: and factorisations in 2D, but keeps a fine mesh for longer.
 TERMS = (26, 15)
 _TRIES = 24
+_MANY, _SLIGHT = 10_000, 1e4
 #: The march ends when absorption has left this much of the mass.
 _EXTINCT = 1e-40
 #: A slab should lose at most this many e-folds of its mass, or the rest drowns in its rounding.
@@ -156,6 +157,16 @@ def _slab(
             roughest = max(showing.worst[:, 0].max() for showing in trial.showings)
             if any(mesh.size > 30 * size and roughest > was / 2 > SLACK for size, was in failed):
                 break  # more points do not help
+            # The same shows sooner in a slight roughness that stands still, as where mass escapes.
+            if (
+                mesh.dim == 1
+                and mesh.size > _MANY
+                and any(
+                    mesh.size > 3 * size and _SLIGHT > was >= roughest > 0.9 * was > SLACK
+                    for size, was in failed
+                )
+            ):
+                break
             failed.append((mesh.size, roughest))
         else:
             length = max(0.85 * trial.ideal, 0.2 * window.length)

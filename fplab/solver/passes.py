@@ -30,6 +30,8 @@ CARES = (1.0, 1 / 30, 1 / 1000)
 _WORTH_REPEATING = 6.0
 #: The factors on the care when a pass, or only the rest of it, is repeated for its tails.
 _CARE_FOR_TAILS, _MENDING = 1 / 8, 1 / 5
+#: The L1 error that rounded coefficients cause, as a share of their grain.
+_ROUNDED = 0.5
 
 
 class _Missed(Unresolved):
@@ -115,7 +117,14 @@ def _gather(job: Job, begun: Opening, found: Iterator[Pair], t_min: float) -> tu
         kept.append(pair)
         gaps.append(pair.gap)
         unaccounted = abs(pair.gap.mass[-1] + gone - 1)
-        error = float(pair.gap.l1.max() / gain + unaccounted + begun.error + 1e-14)
+        # The shadow shares the rounding of the coefficients.
+        rounding = max(_ROUNDED * job.coefficients.grain, 1e-14)
+        if rounding > max(targets.tol, 1e-14) and not job.layout.fixed:
+            raise Unresolved(
+                f"A callable gives float32, whose rounding is more than tol = {targets.tol:g} "
+                "allows. Compute it in float64, or use tol=1e-06."
+            )
+        error = float(pair.gap.l1.max() / gain + unaccounted + begun.error + rounding)
         worst = max(worst, error)
         if not (job.layout.fixed or error <= targets.tol):
             raise _Missed(

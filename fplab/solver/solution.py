@@ -101,6 +101,8 @@ class Solution:
             arguments.times(t, n),
             1e-12 * (self.t1 - self.t0) + 4 * np.spacing(abs(self.t1)),
         )
+        if "float32" in str(getattr(t, "dtype", "")):
+            slack += float(np.spacing(np.float32(max(abs(self.t0), abs(self.t1)))))
         if when.size and (when.min() < first - slack or when.max() > self.t1 + slack):
             wrong = when.min() if when.min() < first - slack else when.max()
             singular = self.t0 <= wrong < self.t_min
@@ -110,7 +112,7 @@ class Solution:
                 else "Solve a longer span."
             )
             raise InputError(
-                f"t = {wrong:g} is outside the solved times, {first:g} to {self.t1:g}. {fix}"
+                f"t = {wrong:.9g} is outside the solved times, {first:.9g} to {self.t1:.9g}. {fix}"
             )
         when = np.clip(when, first, self.t1)
         return np.asarray(self.sde.clock(when) if isinstance(self.sde, Chain) else when)
@@ -181,10 +183,12 @@ class Solution:
         return p, found[:, 1:], (p >= swell * self.record.floor(when)) & ~np.isnan(found[:, 1])
 
     def density(self, x: Any, t: Any = None) -> Array:
+        """p; never negative, and zero beyond the grid."""
         points, shape, _ = arguments.points(x, self.dim)
         return self._fields(points, t)[0].reshape(shape)[()]
 
     def log_density(self, x: Any, t: Any = None) -> Array:
+        """log p; −∞ beyond the grid."""
         with np.errstate(divide="ignore"):
             return np.log(self.density(x, t))
 

@@ -95,5 +95,8 @@ def _fixed(grid: Grid, coefficients: Coefficients) -> Mesh:
         axes.append(Axis(lower, upper, int(n), interval.ends))
     mesh = Mesh(tuple(axes))
     if mesh.size > MOST_POINTS:
-        raise InputError(f"The grid has {mesh.size:,} points, and the limit is {MOST_POINTS:,}.")
+        raise InputError(
+            f"The grid has {mesh.size:,} points, and the limit is {MOST_POINTS:,}. "
+            "Use fewer, or leave out grid=."
+        )
     return mesh

@@ -52,7 +52,7 @@ def save(truth: Solution, path: str | PathLike[str]) -> None:
     data["problem"] = json.dumps(problem)
     data.attrs = provenance(truth) | {"fplab_format": FORMAT}
     with files.whole(path) as draft:
-        data.to_netcdf(draft, engine="h5netcdf")
+        files.write_netcdf(data, draft)
 
 
 def _described(slab: Slab) -> dict[str, Any]:

@@ -102,7 +102,9 @@ def open_window(
         window, check, shares = _longest(coefficients, mesh, cells, t0, t1, lattice, error)
         times = np.append(window.times, check)
         values = _sample(coefficients, mesh, mesh.coordinates, t0, times[:, None, None])
-        misfit, worst = _worst_cell(values, units, shares, window.length, error)
+        misfit, worst = _worst_cell(
+            values, units, shares, window.length, _errors(coefficients, error)
+        )
         if misfit < 30:
             return window, values[:, :-1].copy()
         missed = np.unravel_index(worst, mesh.shape)[-mesh.dim :]
@@ -110,10 +112,15 @@ def open_window(
     raise _erratic(t0)
 
 
+def _errors(coefficients: Coefficients, error: float) -> tuple[float, float]:
+    """What is allowed in cells per slab, and as a share of a coefficient."""
+    return error, max(0.1 * error, coefficients.grain)
+
+
 def _erratic(t: float) -> Unresolved:
     return Unresolved(
         f"The coefficients are too erratic in time at t = {t:.6g}: singular, random, or "
-        "rounded to float32. End before that time, compute them in float64, or raise tol."
+        "coarsely rounded. End before that time, compute them in float64, or raise tol."
     )
 
 
@@ -141,7 +148,9 @@ def _longest(
         times = np.concatenate([t0 + (end - t0) * nodes, inner, (t0 + hair, end - hair)])
         values = _sample(coefficients, mesh, x, t0, times[:, None])
         basis = series.basis((times - t0) / (end - t0), _TERMS)
-        misfit, pivots, weights, terms = _compress(values, units, basis, to_series, end - t0, error)
+        misfit, pivots, weights, terms = _compress(
+            values, units, basis, to_series, end - t0, _errors(coefficients, error)
+        )
         if misfit <= 1:
             taken = pivots.tolist()
             spare = next((k for k in _CHECKS if k not in taken), 0)
@@ -160,7 +169,12 @@ _CHECKS = sorted(range(_TERMS), key=lambda k: abs(k - 0.4 * _TERMS))
 
 @kernel
 def _compress(
-    values: Array, units: Array, basis: Array, to_series: Array, length: float, error: float
+    values: Array,
+    units: Array,
+    basis: Array,
+    to_series: Array,
+    length: float,
+    errors: tuple[float, float],
 ) -> tuple[float, Array, Array, Array]:
     """How far the series through the first times misses the others, over what is allowed; the
     pivot times; each of the first times as a sum of those; and the series of the sum's weights."""
@@ -172,7 +186,7 @@ def _compress(
             size = 0.0
             for t in range(n):
                 size = max(size, abs(values[e, t, j]))
-            allowed = error * (1 / (length * units[e, j]) + 0.1 * size)
+            allowed = errors[0] / (length * units[e, j]) + errors[1] * size
             for t in range(times):
                 rest[t, e * probes + j] = values[e, t, j] / allowed
     terms = series.combine(to_series, rest[:n].reshape(n, 1, width))
@@ -208,7 +222,7 @@ def _compress(
 
 @kernel
 def _worst_cell(
-    values: Array, units: Array, shares: Array, length: float, error: float
+    values: Array, units: Array, shares: Array, length: float, errors: tuple[float, float]
 ) -> tuple[float, int]:
     """Where the sum of the first samples misses the last by most, over what is allowed."""
     entries, _, rows, columns = values.shape
@@ -221,7 +235,7 @@ def _worst_cell(
                 for r in range(len(shares)):
                     miss -= shares[r] * values[e, r, i, j]
                     size = max(size, abs(values[e, r, i, j]))
-                allowed = error * (1 + 0.1 * size * length * units[e, i, j])
+                allowed = errors[0] + errors[1] * size * length * units[e, i, j]
                 if abs(miss) * length * units[e, i, j] > worst * allowed:
                     worst, where = abs(miss) * length * units[e, i, j] / allowed, i * columns + j
     return worst, where

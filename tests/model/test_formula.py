@@ -82,7 +82,7 @@ def test_text_is_never_run(text, tmp_path):
         ("x*log(x, 10)", "takes 1", "log(x, 10)"),
         ("x # - 1", "comments", "# - 1"),
         ("x + 1/(k - 1)", "finite", "1/(k - 1)"),
-        ("9^9^9^9", "finite", "9**9**9"),
+        ("9^9^9^9", "finite", "9^9^9"),
     ],
 )
 def test_errors_point_at_the_place(text, words, rest):
