@@ -8,10 +8,13 @@ from fplab.base.arguments import Array
 _ROUNDING = 3e-6
 #: An error is clear if it is this many standard errors.
 _CLEAR = 8
+#: A slope below this is no order: the error stands still, or changes its sign between levels.
+_SLOWEST = 0.25
 
 
 def _slope(steps: Array, errors: Array, weights: Array | None = None) -> float:
-    return float(-np.polyfit(np.log(steps), np.log(errors), 1, w=weights)[0])
+    order = float(-np.polyfit(np.log(steps), np.log(errors), 1, w=weights)[0])
+    return order if order > _SLOWEST else np.nan
 
 
 def of_paths(steps: Array, ends: Array) -> float:
@@ -21,7 +24,14 @@ def of_paths(steps: Array, ends: Array) -> float:
     seen = np.flatnonzero(typical > _ROUNDING)[-3:]
     if len(seen) < 2 or typical[-1] > min(0.02, typical.max() / 2):
         return np.nan
-    return _slope(steps[1:][seen], typical[seen], 10.0 ** np.arange(len(seen)))
+    # A move is C (before⁻ᵖ − after⁻ᵖ), which is a power of the steps only if they rise evenly.
+    order = 1.0
+    for _ in range(8):
+        errors = typical / ((steps[1:] / steps[:-1]) ** order - 1)
+        order = _slope(steps[1:][seen], errors[seen], 10.0 ** np.arange(len(seen)))
+        if np.isnan(order):
+            break
+    return order
 
 
 def of_errors(steps: Array, errors: Array, noise: Array) -> float:

@@ -207,6 +207,13 @@ class Ladder:
         """Whether some order from ½ up explains both steps of the descent, and leaves nothing."""
         # Terms of higher order bend the descent. At the floor, little can hide behind them.
         slack = 0.5 * _at_floor(final)
+        # Extrapolation magnifies noise, so whatever error is left must also be seen to have fallen.
+        left = np.abs(final.errors) * np.sqrt(final.n) > _CHANCE
+        drop = (first.errors - final.errors) * np.sign(final.errors)
+        if left.any() and not self.tolerant and np.median(drop[left]) < 2 * np.hypot(first.n**-0.5, final.n**-0.5):
+            return False
+        if not slack and final.ks > _KEPT * first.ks:
+            return False
         rough = bool(slack) and not self.levels[-3].settled
         return any(
             (rough or self._vanishes(first, final, ratio**2, slack))
@@ -230,13 +237,24 @@ class Ladder:
         far = stays([r.ks - r.floor / 2 for r in three], [0.4 * noise for noise in noises])
         if self.tolerant:
             return self._plateau(final, "") if far and final.ks > self.resolution else None
-        biased = stays([r.errors for r in three], noises)
+        biased = stays([r.errors for r in three], noises) | self._lasts()
         if not far and not biased.any():
             return None
         k = int(np.argmax(np.abs(final.errors) * biased))
         size = abs(final.errors[k]) * np.sqrt(final.n)
         detail = f" There, {self.gauges.name(k)} is off by {size:.0f} standard errors."
         return self._plateau(final, "" if far else detail)
+
+    def _lasts(self) -> Any:
+        """Which errors are level over 16 times the steps. That shows fainter ones than 4 times do."""
+        five = self.levels[-5:]
+        if len(five) < 5 or not five[0].settled or not all(level.reading for level in five):
+            return False
+        readings = self.readings[-5:]
+        y = np.array([r.errors for r in readings]) * np.sign(readings[-1].errors)
+        noise = np.hypot(4 * readings[-1].n ** -0.5, readings[0].n ** -0.5)
+        level = (y[-1] > 0.6 * y.max(axis=0)) & (y.min(axis=0) > 0.4 * y[-1])
+        return level & (4 * y[-1] - np.maximum(y[0], y[-1]) > 3.5 * noise)
 
     def _at_floor(self, final: Reading) -> Finding:
         text = f"the error falls to the noise floor: {_shown(final)} at {self._last:,} steps."
@@ -336,7 +354,7 @@ class Ladder:
         return xr.Dataset(columns, {"steps": [level.steps for level in self.levels]}, attrs)
 
     def verdict(self, found: Finding, data: xr.Dataset | None = None, remark: str = "") -> Verdict:
-        order, text = self.order() if found.kind != "failure" else np.nan, found.text
+        order, text = self.order() if found.status != WRONG else np.nan, found.text
         if found.status == CORRECT:
             text += f" The observed order is {order:.1f}." if np.isfinite(order) else ""
             text += f" A bias of KS {found.resolution:.2g} would have been seen."

@@ -19,7 +19,7 @@ class Verdict:
     #: "correct", "wrong" or "inconclusive".
     status: str
     reason: str
-    #: The observed order of convergence; NaN if no error could be seen to fall.
+    #: The observed order of convergence; NaN if the sampler is wrong, or no error was seen to fall.
     order: float
     #: The smallest bias that would have been seen, as a Kolmogorov distance.
     resolution: float

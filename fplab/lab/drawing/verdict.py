@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
+from fplab.checks.diagnose import Diagnosis
 from fplab.lab.drawing import style
 from fplab.lab.drawing.style import Picture
 
@@ -29,6 +30,23 @@ def picture(data: xr.Dataset) -> Picture:
         figure.text(0.02, 1 - down, "\n".join(lines), va="top", fontsize=9, parse_math=False)
 
     return Picture(3.1 + _LINE * len(lines), full, lambda ax: _runs(ax, data))
+
+
+def factors(found: Diagnosis) -> Picture:
+    """Of a diagnosis: each term over its right size."""
+    terms = {k: v for k in ("drift", "score", "divergence") if np.isfinite(v := getattr(found, k))}
+
+    def main(ax: Axes) -> None:
+        ax.errorbar(
+            [*terms.values()], [*terms], xerr=2 * found.error, fmt="o", color=style.colour(0)
+        )
+        ax.axvline(1, color="0.4", lw=1)
+        reach = 1.3 * max([0.02, *(abs(value - 1) + 2 * found.error for value in terms.values())])
+        ax.set(xlim=(1 - reach, 1 + reach), ylim=(len(terms) - 0.4, -0.6))
+        ax.set_xlabel("size of the term over its right size")
+        style.title(ax, f"one step at t = {found.t:.3g}, with churn {found.churn:.3f}")
+
+    return Picture(2.0, lambda figure: main(style.panels(figure, 1, 1).subplots()), main)
 
 
 def _runs(ax: Axes, data: xr.Dataset) -> None:
