@@ -172,6 +172,8 @@ def defect(trial: Trial, design: Design) -> Defect:
     own = _own_error(subject, site, design.mode, span / (steps * doubled), activity)
     rounding = 8 * subject.rounding * site.local.conditioning * np.sqrt(steps) / (span * rate)
     allowed = _TOLERANCE + own + rounding * (1 + 2 * jumps)
+    if subject.own_steps and activity > 0.01:
+        allowed += 1.5 / subject.own_steps  # its last step may add no noise, and cannot be diluted
     allowed += jumped * 2 * (1 + _growth(subject, site, terms)) + jump**2 * steps * doubled / 2
     error = gaps.std(axis=1) / np.sqrt(n) / scales + 1e-9
     still = moved < 1e-4 * span**2 * flow

@@ -98,7 +98,8 @@ def as_model(
     array([[1.]])
     """
     check_truth(truth)
-    conventions = conventions_for(truth.sde, truth.dim, _end(truth), predicts, time, array)
+    span = (-np.inf, np.inf) if truth.stationary else (truth.t0, truth.t1)
+    conventions = conventions_for(truth.sde, truth.dim, span, predicts, time, array)
 
     def watch(t: Any, _: int) -> None:
         if truth.stationary:
@@ -114,21 +115,7 @@ def as_model(
                 + ("Solve a longer span." if late else "Stop later, or lower t_min= in fp.solve.")
             )
 
-    def score(x: Array, t: Any) -> Array:
-        return truth.extended_score(x, t)
-
-    if truth.stationary:
-        if (conventions.predicts, conventions.time) not in (("score", "t"), ("velocity", "t")):
-            raise InputError(
-                "A stationary solution has no data and no noise level. "
-                'Use time="t" with predicts="score" or "velocity".'
-            )
-        conventions = Conventions(truth.sde, conventions.predicts, "t", conventions.array, None)
-    return arrays.lifted(Oracle(truth, conventions, score, watch), conventions.array)
-
-
-def _end(truth: Solution) -> float:
-    return truth.t1 if 0 < truth.t1 < np.inf else 1.0
+    return arrays.lifted(Oracle(truth, conventions, truth.extended_score, watch), conventions.array)
 
 
 def _drowned(truth: Solution, conventions: Conventions, t: float) -> bool:
@@ -166,7 +153,7 @@ def as_score(
         raise InputError(
             f"sde = {reprlib.repr(sde)} must be an fp.SDE, as in fp.vp() or truth.sde."
         )
-    conventions = conventions_for(sde, sde.dim or 1, 1.0, *checked(predicts, time, array))
+    conventions = conventions_for(sde, sde.dim or 1, (0, 1), *checked(predicts, time, array))
     library = conventions.array
     parameters = getattr(model, "parameters", None) if library == "torch" else None
     like = next(iter(parameters()), None) if callable(parameters) else None

@@ -94,6 +94,7 @@ class Probe:
     obstacle: str = ""
     replays: bool = True
     _sites: dict[int, Site] = field(default_factory=dict)
+    _seeds_matter: bool = False
     _scanned: int = 1
     _cost: float = 1.0
     _spent: float = 0.0
@@ -178,13 +179,18 @@ class Probe:
         except Failure:
             return None
         each, whole = moves.var(axis=0).mean(axis=0), moves.mean(axis=1).var(axis=0)
+        self._seeds_matter |= bool((moves != moves[0]).any())
         noisy = each > 1e-3 * span * site.local.rate * site.local.widths**2
         # For independent noise, five times this ratio is χ² with five degrees of freedom.
         ratio = float((n * whole[noisy] / each[noisy]).max(initial=0))
         return Fault("shared", site, ratio, 0, site.t, site.t) if ratio > 12 else None
 
     def _measure(self, k: int, n: int, design: Design) -> Defect:
-        return defect(windows.drawn(self.subject, self.site(k), n, self.rng), design)
+        found = defect(windows.drawn(self.subject, self.site(k), n, self.rng), design)
+        if self._seeds_matter or found.activity < 0.01:
+            return found
+        # Its noise is the same in every run, so the errors of many runs do not average out.
+        return replace(found, allowed=found.allowed + 3 * float(np.median(found.error)))
 
     def _scan(self, places: list[int], n: int, more: bool = False) -> None:
         self.seen, before = self.seen if more else {}, self.subject.work

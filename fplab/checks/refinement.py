@@ -246,7 +246,7 @@ class Ladder:
         return self._plateau(final, "" if far else detail)
 
     def _lasts(self) -> Any:
-        """Which errors are level over 16 times the steps. That shows fainter ones than 4 times do."""
+        """Which errors are level over 16 times the steps, where fainter ones show than over 4."""
         five = self.levels[-5:]
         if len(five) < 5 or not five[0].settled or not all(level.reading for level in five):
             return False

@@ -39,51 +39,55 @@ class Runs:
     #: goes from the first time to the last, so that it can be run on one piece after another.
     rigid: bool = False
     pieces: bool = False
+    #: Whether more steps have stopped giving more times at which it calls the model.
+    tabled: bool = False
     latest: Array = field(default_factory=lambda: np.empty((0, 1)))
-    #: By step count: the longest gap between calls of the model, how far ahead of the given times
-    #: those calls are, and what `Passage` found.
+    #: By step count: the longest gap between calls of the model; how many calls and distinct times
+    #: there were; how far ahead of the given times those are; and what `Passage` found.
     _gaps: dict[int, float] = field(default_factory=dict)
+    _calls: dict[int, tuple[int, int]] = field(default_factory=dict)
     _leads: dict[int, float] = field(default_factory=dict)
     _excess: dict[int, tuple[float, float]] = field(default_factory=dict)
 
-    def prepare(self, schedule: Any, cutoff: Any) -> str:
-        """Find out how the sampler can be refined. Gives a remark if that is unusual."""
+    def prepare(self, schedule: Any, cutoff: Any) -> None:
+        """Find out how the sampler can be refined."""
         subject = self.subject
         x = subject.truth.sample(16, self.route.first, seed=self.seed)
-        try:
+        with suppress(Failure):
             subject(x, self.route.times(4), self.seed)
             self.route = route_for(subject, schedule, cutoff)  # its types are known now
             if subject.conventions.time == "index":
-                return (
-                    "It also steps from its last time, and was judged after that."
-                ) * subject.overruns
+                return
             results = [(subject(x, self.route.times(k), 0), len(subject.asked)) for k in (8, 32)]
             (y, few), (z, many) = results
-            self.rigid = (
-                many < 1.5 * few if few else np.array_equal(y, z) and not np.array_equal(x, y)
-            )
-            return self._cut_up() if self.rigid else ""
-        except Failure:
-            return ""
+            if many < 1.5 * few if few else np.array_equal(y, z) and not np.array_equal(x, y):
+                self._cut_up()
 
-    def _cut_up(self) -> str:
-        times = self.route.times(32)[16:19]
-        x = self.subject.truth.sample(64, times[0], seed=self.seed)
-        self.subject(x, times, self.seed)
-        reach = np.ptp(pace_of(self.subject).clock(self.subject.asked or times))
-        self.pieces = reach < 4 * np.ptp(pace_of(self.subject).clock(times))
+    def _cut_up(self) -> None:
+        subject, times, clock = self.subject, self.route.times(32)[16:19], pace_of(self.subject).clock
+        subject(subject.truth.sample(64, times[0], seed=self.seed), times, self.seed)
+        self.rigid, subject.own_steps = True, len(subject.asked) * (len(subject.asked) > 8)
+        self.pieces = np.ptp(clock(subject.asked or times)) < 4 * np.ptp(clock(times))
+
+    @property
+    def remark(self) -> str:
+        """On what was unusual about the runs."""
+        if self.subject.overruns:
+            return "It also steps from its last time, and was judged after that."
         if self.pieces:
-            return (
-                "It takes its own number of steps, "
-                "so it was refined by cutting its span into pieces."
-            )
-        return (
-            "It ignores the times that it is given, so it cannot be refined: make it follow them."
-        )
+            return "It takes its own number of steps, so its span was cut into pieces."
+        if self.rigid:
+            return ("It ignores the times that it is given, " "so it cannot be refined. Make it follow them.")
+        if self.tabled:
+            return "It rounds its times to a table, and cannot be refined beyond that."
+        return ""
 
     @property
     def refinable(self) -> bool:
         return self.pieces or not self.rigid
+
+    def afresh(self, route: Route) -> "Runs":
+        return replace(self, route=route, _gaps={}, _calls={}, _leads={}, _excess={})
 
     def evened(self, ladder: Ladder) -> "Runs | None":
         """The same runs on evenly spaced times, if those do away with most of the error."""
@@ -93,7 +97,7 @@ class Runs:
         even = replace(
             route, times=lambda k: np.linspace(route.first, route.last, k + 1), name="uniform"
         )
-        runs = replace(self, route=even, _gaps={}, _leads={}, _excess={})
+        runs = self.afresh(even)
         with suppress(Failure):
             seen = ladder.gauges.read(runs.draw(level.steps, level.reading.n, self.seed).particles)
             before, after = (np.abs(r.errors).max() for r in (level.reading, seen))
@@ -117,16 +121,21 @@ class Runs:
                 asked += subject.asked
         finally:
             subject.listener = None
+        self._calls[steps] = calls, distinct = len(asked), len(set(asked))
+        if steps >= 64 and not self.rigid and not route.largest:
+            fewer, coarser = self._calls.get(steps // 2, (0, 0))
+            if calls < 1.1 * fewer:  # it has reached a cap of its own
+                self._cut_up()
+                return self.draw(steps, n, seed)
+            self.tabled = 8 < distinct < min(1.3 * coarser, 0.75 * steps)
         excess = (np.nan, np.nan) if subject.walled else passage.excess()
         if asked:
             clock = pace_of(subject).clock
             self._leads[steps] = float(clock(asked).mean() - clock(times).mean())
         if self.watched:
             self._excess[steps] = excess
-        self.latest, settled = (
-            x / subject.conventions.unit(route.last),
-            self._settled(steps, asked or list(times)),
-        )
+        self.latest = x / subject.conventions.unit(route.last)
+        settled = self._settled(steps, asked or list(times))
         return Run(x, (subject.work - before) / n, settled, excess)
 
     def _uncapped(self, steps: int) -> bool:
@@ -137,7 +146,7 @@ class Runs:
     def on_the_way(self) -> Limit | None:
         """The excess variance of the particles that pass through the model, at zero step."""
         last = sorted(self._excess)[-3:]
-        if len(last) < 3 or last[0] < 64 or not self._uncapped(last[0]):
+        if len(last) < 3 or last[0] < 64 or self.tabled or not self.refinable or not self._uncapped(last[0]):
             return None
         return extrapolated([self._excess[steps] for steps in last])
 
@@ -145,7 +154,7 @@ class Runs:
         route = self.route
         if route.largest:  # a loop that takes no strides is right on its whole grid only
             return 4 * steps + 4 > route.largest and steps < route.largest / 3
-        if not self.refinable:
+        if not self.refinable or self.tabled:
             return False
         stops = np.unique(np.clip([route.first, *asked, route.last], route.last, route.first))
         lengths = np.diff(pace_of(self.subject).clock(stops))

@@ -40,7 +40,7 @@ class Subject:
         _check_run(run)
         self.truth = truth = _standard(_schedule_for(*words[:2])) if truth is None else truth
         _check_reversible(truth)
-        self.conventions = conventions.conventions_for(truth.sde, truth.dim, truth.t1, *words)
+        self.conventions = conventions.conventions_for(truth.sde, truth.dim, (truth.t0, truth.t1), *words)
         self.name = getattr(run, "__name__", type(run).__name__)
         #: Evaluations of the model at one point, or steps of one particle if those are more.
         self.work = 0
@@ -50,6 +50,8 @@ class Subject:
         self.rounding = 0.0
         #: Whether it also steps from the last time that it is given, as `for t in steps` does.
         self.overruns = False
+        #: Its calls of the model in a short run, if it chooses their number itself.
+        self.own_steps = 0
         #: Is told the points and their score in each call of the model within the solved times.
         self.listener: Callable[[Array, Array], None] | None = None
         self._run, self._traced = run, False

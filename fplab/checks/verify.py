@@ -65,8 +65,8 @@ def verify(
     subject = Subject(run, truth, predicts, time, array)
     wanted = refinement.checked_resolution(resolution, subject.truth.dim)
     runs = Runs(subject, route_for(subject, schedule, cutoff), seed)
-    remark = runs.prepare(schedule, cutoff)
-    return _Inquiry(runs, seed, wanted, effort, [remark]).verdict()
+    runs.prepare(schedule, cutoff)
+    return _Inquiry(runs, seed, wanted, effort).verdict()
 
 
 @dataclass
@@ -88,13 +88,15 @@ class _Inquiry:
         self.probe, self.rng = Probe(self.subject, self.route, streams[0], self.effort), streams[1]
 
     def verdict(self) -> Verdict:
-        found = self._search()
+        rigid, found = self.runs.rigid, self._search()
+        if self.runs.rigid != rigid:  # the earlier levels were refined in another way
+            return self._again(self.runs.afresh(self.route), [])
         by_runs = found.status == WRONG and found.kind in ("plateau", "strays", "passage")
         if by_runs and (even := self.runs.evened(self.ladder)):
             remark = (
                 "It needs evenly spaced times, and was judged on those: on others it is biased."
             )
-            return _Inquiry(even, self.seed, self.resolution, self.effort, [remark]).verdict()
+            return self._again(even, [remark])
         if by_runs:
             self.remarks[:0] = self._explained(found)
         elif found.status != WRONG:
@@ -103,7 +105,10 @@ class _Inquiry:
         attrs = self.subject.attrs | {"schedule": self.route.name, "effort": self.effort}
         attrs |= {"finding": found.kind, "asked_resolution": self.resolution}
         data = xr.merge([self.ladder.dataset(), self.probe.dataset()]).assign_attrs(attrs)
-        return self.ladder.verdict(found, data, " ".join(filter(None, self.remarks)))
+        return self.ladder.verdict(found, data, " ".join(filter(None, [*self.remarks, self.runs.remark])))
+
+    def _again(self, runs: Runs, remarks: list[str]) -> Verdict:
+        return _Inquiry(runs, self.seed, self.resolution, self.effort, remarks).verdict()
 
     def _search(self) -> Finding:
         ladder, probe = self.ladder, self.probe
@@ -208,7 +213,8 @@ class _Inquiry:
                 "which leaves a bias by design."
             )
         if covered < _COVERED:
-            why = self.probe.obstacle or "moves far however short the step is"
+            usual = "has too coarse a grid" if self.route.largest else "moves far in any step"
+            why = self.probe.obstacle or usual
             part = "at most times" if covered else "here"
             text.append(f"Single steps cannot be judged finely {part}, as the sampler {why}.")
         return text

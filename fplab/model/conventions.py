@@ -14,7 +14,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.errors import InputError
 from fplab.model import arrays
-from fplab.model.catalogue import Chain
+from fplab.model.catalogue import Chain, Schedule
 from fplab.model.scaling import Scaling, scaling_of
 from fplab.model.sde import SDE
 from fplab.model.terms import terms_at
@@ -122,22 +122,25 @@ def checked(predicts: Any, time: Any, array: Any) -> tuple[str, str, str]:
 
 
 def conventions_for(
-    sde: SDE, dim: int, end: float, predicts: Any, time: Any, array: Any
+    sde: SDE, dim: int, span: tuple[float, float], predicts: Any, time: Any, array: Any
 ) -> Conventions:
-    """The user's three words, checked against an SDE that runs until about `end`."""
+    """The user's three words, checked against an SDE that runs over about that span of time."""
     predicts, time, array = checked(predicts, time, array)
     if time == "index" and not isinstance(sde, Chain):
         raise InputError(
             f'time="index" counts the steps of a DDPM chain, but the SDE is {reprlib.repr(sde)}. '
             "State it as fp.ddpm(betas)."
         )
-    scaling = scaling_of(sde, dim, end)
-    if not scaling and (time == "sigma" or predicts not in ("score", "velocity")):
+    needed = time == "sigma" or predicts not in ("score", "velocity")
+    # α and σ count from t = 0, where an SDE that is solved from another time may not be defined.
+    usable = span[0] == 0 or (span[0] > 0 and (needed or isinstance(sde, Schedule)))
+    scaling = scaling_of(sde, dim, span[1]) if usable else None
+    if needed and not scaling:
         word = 'time="sigma"' if time == "sigma" else f"predicts={predicts!r}"
         raise InputError(
             f"{word} needs X_t = α data + σ noise, "
             f"which holds if the drift is f(t) x and the noise "
-            f"is g(t), without walls. That is not so for {sde!r}. "
+            f"is g(t), from t = 0 on and without walls. That is not so for {sde!r}. "
             'Use time="t" with predicts="score" or "velocity".'
         )
     return Conventions(sde, predicts, time, array, scaling)
