@@ -92,8 +92,10 @@ def main():
     given = parser.parse_args()
     done = given.log.read_text().splitlines() if given.log and given.log.exists() else []
     rows = [json.loads(line) for line in done]
-    for run in plan(given.runs)[len(rows) :]:
-        rows.append(judged(*run))
+    known = {(row["problem"], row["name"], row["seed"]) for row in rows}
+    for problem, entry, seed in plan(given.runs):
+        if (problem, entry[0], seed) not in known:
+            rows.append(judged(problem, entry, seed))
         if given.log:
             given.log.write_text("".join(json.dumps(row) + "\n" for row in rows))
     rates(rows)

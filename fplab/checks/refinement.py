@@ -89,6 +89,8 @@ class Ladder:
     bounded: bool = False
     #: Whether a bias is allowed while its Kolmogorov distance is below the resolution.
     tolerant: bool = False
+    #: Whether its small steps were found right, so that a slower descent is believed.
+    vouched: bool = False
     levels: list[Level] = field(default_factory=list)
     work: float = 0.0
     _followed: dict[int, Array] = field(default_factory=dict)
@@ -208,11 +210,14 @@ class Ladder:
         # Terms of higher order bend the descent. At the floor, little can hide behind them.
         slack = 0.5 * _at_floor(final)
         # Extrapolation magnifies noise, so whatever error is left must also be seen to have fallen.
+        five = self.levels[-5:][0].reading
+        early = five if self.vouched and five else first
         left = np.abs(final.errors) * np.sqrt(final.n) > _CHANCE
-        drop = (first.errors - final.errors) * np.sign(final.errors)
-        if left.any() and not self.tolerant and np.median(drop[left]) < 2 * np.hypot(first.n**-0.5, final.n**-0.5):
+        drop = (early.errors - final.errors) * np.sign(final.errors)
+        noise = np.hypot(early.n**-0.5, final.n**-0.5)
+        if left.any() and not self.tolerant and np.median(drop[left]) < 2 * noise:
             return False
-        if not slack and final.ks > _KEPT * first.ks:
+        if not slack and final.ks > _KEPT * early.ks:
             return False
         rough = bool(slack) and not self.levels[-3].settled
         return any(

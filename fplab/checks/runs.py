@@ -64,7 +64,11 @@ class Runs:
                 self._cut_up()
 
     def _cut_up(self) -> None:
-        subject, times, clock = self.subject, self.route.times(32)[16:19], pace_of(self.subject).clock
+        subject, times, clock = (
+            self.subject,
+            self.route.times(32)[16:19],
+            pace_of(self.subject).clock,
+        )
         subject(subject.truth.sample(64, times[0], seed=self.seed), times, self.seed)
         self.rigid, subject.own_steps = True, len(subject.asked) * (len(subject.asked) > 8)
         self.pieces = np.ptp(clock(subject.asked or times)) < 4 * np.ptp(clock(times))
@@ -77,7 +81,10 @@ class Runs:
         if self.pieces:
             return "It takes its own number of steps, so its span was cut into pieces."
         if self.rigid:
-            return ("It ignores the times that it is given, " "so it cannot be refined. Make it follow them.")
+            return (
+                "It ignores the times that it is given, "
+                "so it cannot be refined. Make it follow them."
+            )
         if self.tabled:
             return "It rounds its times to a table, and cannot be refined beyond that."
         return ""
@@ -146,7 +153,13 @@ class Runs:
     def on_the_way(self) -> Limit | None:
         """The excess variance of the particles that pass through the model, at zero step."""
         last = sorted(self._excess)[-3:]
-        if len(last) < 3 or last[0] < 64 or self.tabled or not self.refinable or not self._uncapped(last[0]):
+        if (
+            len(last) < 3
+            or last[0] < 64
+            or self.tabled
+            or not self.refinable
+            or not self._uncapped(last[0])
+        ):
             return None
         return extrapolated([self._excess[steps] for steps in last])
 

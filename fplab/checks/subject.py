@@ -40,7 +40,9 @@ class Subject:
         _check_run(run)
         self.truth = truth = _standard(_schedule_for(*words[:2])) if truth is None else truth
         _check_reversible(truth)
-        self.conventions = conventions.conventions_for(truth.sde, truth.dim, (truth.t0, truth.t1), *words)
+        self.conventions = conventions.conventions_for(
+            truth.sde, truth.dim, (truth.t0, truth.t1), *words
+        )
         self.name = getattr(run, "__name__", type(run).__name__)
         #: Evaluations of the model at one point, or steps of one particle if those are more.
         self.work = 0

@@ -105,7 +105,9 @@ class _Inquiry:
         attrs = self.subject.attrs | {"schedule": self.route.name, "effort": self.effort}
         attrs |= {"finding": found.kind, "asked_resolution": self.resolution}
         data = xr.merge([self.ladder.dataset(), self.probe.dataset()]).assign_attrs(attrs)
-        return self.ladder.verdict(found, data, " ".join(filter(None, [*self.remarks, self.runs.remark])))
+        return self.ladder.verdict(
+            found, data, " ".join(filter(None, [*self.remarks, self.runs.remark]))
+        )
 
     def _again(self, runs: Runs, remarks: list[str]) -> Verdict:
         return _Inquiry(runs, self.seed, self.resolution, self.effort, remarks).verdict()
@@ -137,6 +139,7 @@ class _Inquiry:
         if (fault := probe.full()) and fault.kind != "doubt":
             return self._convicted(fault)
         self.runs.activity = max(self.runs.activity, probe.activity)
+        ladder.vouched = probe.coverage() > _COVERED and probe.replays and not probe.jumps
         found = self._refined()
         if found.kind == "grid" and self.route.largest:
             found = self.runs.against_textbook(ladder, found)
