@@ -42,7 +42,7 @@ def recursion():
 
 
 def particles():
-    print("p-value against the law, and against that of one step more, which must be rejected")
+    print("p-value against the law, and against that of a tenth more steps, which must be rejected")
     for seed, (name, sampler) in enumerate(RUNS):
         truth = cases.CASES[name].solve()
         x = fp.sample(truth, sampler, PARTICLES, seed=seed)
@@ -50,7 +50,7 @@ def particles():
         law = fp.law(truth, sampler)
         spent = time.process_time() - began
         found = fp.compare(x, law)
-        control = fp.compare(x, fp.law(truth, sampler.with_steps(sampler.steps + 1)))
+        control = fp.compare(x, fp.law(truth, sampler.with_steps(sampler.steps * 11 // 10 + 1)))
         print(
             f"{name:15} p {found.p_value:.2f}, control {control.p_value:.0e}, ks {found.ks:.1e} "
             f"(floor {found.ks_floor:.1e}), .error {law.error:.0e}, {spent:.1f} s  {sampler}",

@@ -25,3 +25,4 @@ def race(name, start, eta, n, tol=None):
     found = fp.convergence(truth, samplers, STEPS, tol=tol)
     print(found.error.to_pandas().round(5))
     fp.plot(found).savefig(FIGURES / f"{name}_convergence.png", dpi=80)
+    return truth

@@ -1,7 +1,9 @@
 """`budget`: a sampler's error, split into its five sources."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import xarray as xr
 
 from fplab.base.arguments import Array, Progress
 from fplab.base.errors import Diverged, Unresolved
-from fplab.checks.law import Law, computed, effort_for, planned
+from fplab.checks.law import DEFAULT, Law, computed, effort_for, planned
 from fplab.checks.laws import gaps, openings
 from fplab.checks.laws.chain import Effort
 from fplab.checks.laws.shapes import Atoms, Shape
@@ -108,10 +110,9 @@ class _Laws:
     def law(self, sampler: Any, score: Any, start: Any, rough: bool = False) -> Law:
         key = sampler, score is None, start is None, rough
         if key not in self._known:
-            options = {"cutoff": self.last, "start": start, "first": self.first}
-            effort = self.effort._replace(ceiling=np.inf) if rough else self.effort
-            used = rougher(self.truth) if rough else score
-            self._known[key] = computed(self.truth, sampler, effort, score=used, **options)
+            options: Any = {"cutoff": self.last, "start": start, "first": self.first}
+            run = partial(computed, self.truth, sampler, **options)
+            self._known[key] = self._rough(run) if rough else run(effort=self.effort, score=score)
         return self._known[key]
 
     def distances(self, target: Shape | Atoms, sampler: Any, score: Any, start: Any) -> Array:
@@ -124,6 +125,20 @@ class _Laws:
             moved[0] = _distances(other.shape, law.shape, self.truth, 0.0)[0, 0]  # cannot cancel
             found[1] += _CAUTION * np.abs(moved)
         return found
+
+    def _rough(self, run: Callable[..., Law]) -> Law:
+        effort = self.effort._replace(ceiling=max(self.effort.ceiling, DEFAULT.ceiling))
+        with suppress(
+            Diverged, Unresolved
+        ):  # under a steep drift, a weaker score lets tails escape
+            return run(effort, score=rougher(self.truth))
+        try:
+            return run(effort, score=rougher(self.truth, 1))
+        except (Diverged, Unresolved) as error:
+            raise Unresolved(
+                "The run leaves the region where the grid's score is trusted, and a slightly "
+                f"different score there cannot be followed, so its error is unknown. {error}"
+            ) from None
 
     def _strays(self, start: Any) -> bool:
         if start is None:

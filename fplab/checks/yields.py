@@ -14,7 +14,7 @@ from fplab.checks.compare import DISTANCES, compare
 from fplab.checks.law import computed
 from fplab.checks.laws import shapes
 from fplab.checks.laws.chain import Effort
-from fplab.checks.laws.limits import paced
+from fplab.checks.laws.pacing import paced
 from fplab.checks.misfit import centres
 from fplab.model.coefficients import stacked
 from fplab.particles import survival

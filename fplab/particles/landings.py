@@ -93,7 +93,7 @@ class Landing:
                 unit, begin, freedom = self._chi_squared(wall, redrawn)
                 roots = np.maximum(np.sqrt(begin + freedom) + np.array([[-REACH], [REACH]]), 0)
                 gaps, sliver = (unit * roots**2) ** (1 / wall.power), self.sliver(wall)
-                gaps = np.where(gaps < sliver, [[0], [sliver]], gaps)
+                gaps = np.where(gaps < sliver, np.array([[0], [sliver]]), gaps)
                 span[:, redrawn] = np.sort(wall.position + wall.inward * gaps, axis=0)
         for wall, who in zip(self.walls, self._pushed, strict=True):
             least = np.multiply.outer([0, REACH], self._width[who])

@@ -21,7 +21,7 @@ _HIGH = 100.0
 #: In 2D its tables are this much finer. The ripple falls with the fourth power.
 _FINER = 3
 #: The share by which a continued score is taken to be off. It is exact only for a Gaussian tail.
-_WEAKER = 0.5
+_OFF = 0.5
 
 
 @dataclass
@@ -70,17 +70,18 @@ class FineScore:
         return s
 
 
-def rougher(truth: Solution) -> Callable[[Array, float], Array]:
+def rougher(truth: Solution, sign: int = -1) -> Callable[[Array, float], Array]:
     """A user's kind of score that is worse than the grid's, to show what the grid's errors do.
 
-    It is the shadow's, and is weakened where the grid's is only continued from the trusted region.
+    It is the shadow's, and is weakened where the grid's is only continued from the trusted region,
+    or strengthened if `sign` is 1.
     """
     table_at = lru_cache(maxsize=4096 if truth.dim == 1 else 4)(truth.shadow.score_field)
 
     def score(x: Array, t: float) -> Array:
         table = table_at(t)
         height = table.frame.evaluate(np.ascontiguousarray(x))[:, 0].clip(0) / table.floor
-        return (table(x.T)[0] * (1 - _WEAKER / (1 + height))).T
+        return (table(x.T)[0] * (1 + sign * _OFF / (1 + height))).T
 
     return score
 

@@ -196,3 +196,14 @@ def test_what_cannot_be_known_is_refused():
         fp.law(truth, EULER(5), start=fp.Gaussian([0, 0], std=1))
     with pytest.raises(fp.Unresolved, match="inherits"):
         fp.law(truth, EULER(5), tol=1e-9)
+
+
+@pytest.mark.parametrize("limit", ["sde", "flow"])
+def test_a_score_that_jumps_in_time_does_not_fool_a_limit(limit):
+    # The score is doubled down to t = 0.777. Then the variance v of the flow goes as (1 + t²)^k,
+    # and that of the SDE solves v' = 4kt v / (1 + t²) − 2t.
+    truth, u = fp.solve(fp.edm(), fp.Gaussian(0, std=1), t=3), 1 + 0.777**2
+    law = fp.law(truth, limit, cutoff=0, score=lambda x, t: -(1 + (t > 0.777)) * x / (1 + t**2))
+    at_jump = u / 3 + (10 - 10 / 3) * (u / 10) ** 4
+    variance = u / 10 if limit == "flow" else 1 + (at_jump - u) / u**2
+    assert closed_forms.l1(law, cases.normals([1], [0], variance**0.5)) < law.error < 1e-4

@@ -9,19 +9,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
-from fplab.base.arguments import Array
 from fplab.base.errors import Diverged, Unresolved
-from fplab.checks.laws import gaps, openings, shapes
+from fplab.checks.laws import gaps, openings, pacing, shapes
 from fplab.checks.laws.chain import Chain, Outcome
 from fplab.checks.laws.shapes import Blend, Gridded
-from fplab.model.coefficients import stacked
-from fplab.particles.moves import displaced
-from fplab.particles.plan import Plan
 from fplab.particles.samplers import EulerMaruyama, ProbabilityFlow
 from fplab.particles.scores import FineScore, GridScore
-from fplab.particles.walls import Walls
 
 #: The parts into which the coarsest steps are cut, run after run, in 1D and 2D.
 _SDE = ((1, 2, 3, 4, 6, 8, 12, 16, 24, 32), (1, 2, 3, 4, 6, 8, 12))
@@ -30,12 +23,6 @@ _FLOW = ((2, 4, 8, 16, 32), (1, 2, 4, 8))
 _DEPTH = 5
 #: The fastest fall of the error from run to run that is believed.
 _FASTEST = 10.0
-#: A coarsest step changes the density by about this many e-folds; and the range of their number.
-_PACE, _FEWEST, _MOST = 0.7, 16, 80
-#: The least rate, in e-folds for each e-fold of the time since t0.
-_EARLY = 0.3
-#: The times at which the pace is measured, and the most points that it is measured on.
-_PROBES, _POINTS = 24, 2000
 
 
 def solve(chain: Chain, from_truth: bool, report: Callable[[float], None]) -> Outcome:
@@ -61,7 +48,8 @@ def solve(chain: Chain, from_truth: bool, report: Callable[[float], None]) -> Ou
 def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
     plan, effort = chain.plan, chain.effort
     flow = isinstance(plan.sampler, ProbabilityFlow)
-    coarsest, ladder = paced(plan), (_FLOW if flow else _SDE)[plan.truth.dim - 1]
+    coarsest, rough = pacing.smooth(plan, effort.tol)
+    ladder = (_FLOW if flow else _SDE)[plan.truth.dim - 1]
     each = effort._replace(tol=effort.tol / 2, work=effort.work / 2)
     chain = replace(chain, effort=each, lookup=FineScore if flow else GridScore)
     runs: dict[int, Outcome] = {}
@@ -83,6 +71,7 @@ def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
         shape = runs[parts].shape if flow else Blend(weights, [runs[n].shape for n in used])
         if last:
             change, own = 2 * gaps.total_variation(shape, last), max(runs[n].error for n in used)
+            own += rough
             # The change is the error of the run before. This run's is far smaller if the changes
             # fall fast, and not where a wall or a rough score lowers the order.
             fall = min(max(before / max(change, 1e-300), 1.5), _FASTEST)
@@ -102,38 +91,3 @@ def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
         f"{steps} steps, and at most {effort.ceiling:g} is allowed. The score is too steep, or too "
         "rough in time. Stop at a later cutoff, or give a larger tol=."
     )
-
-
-def paced(plan: Plan) -> Array:
-    """Rising times, between which the density changes by equal amounts."""
-    truth, (last, first) = plan.truth, plan.times[[0, -1]]
-    early = max(first - truth.t0, 1e-6 * (last - first))
-    probes = first - early + np.geomspace(early, last - first + early, _PROBES)
-    probes = np.union1d(probes[1:-1], np.linspace(first, last, _PROBES // 2))
-    rates = np.array([_rate(plan, t) for t in probes.tolist()])
-    # A mode of little weight hardly shows in the rate, but narrows towards t0 like any other.
-    least = 2 / (last - first) + _EARLY / (probes - first + early)
-    # The logarithm is interpolated, so that the steps vary smoothly.
-    fine = shapes.divided(probes, 16)
-    rates = np.exp(np.interp(fine, probes, np.log(rates + least)))
-    progress = np.r_[0, (np.diff(fine) * (rates[1:] + rates[:-1]) / 2).cumsum()]
-    steps = int(np.clip(progress[-1] / _PACE, _FEWEST, _MOST))
-    return np.interp(np.linspace(0, progress[-1], steps + 1), progress, fine)
-
-
-def _rate(plan: Plan, t: float) -> float:
-    """How fast the reverse drift and the noise each change log p_t, on average."""
-    truth, frame = plan.truth, plan.truth.frame(t)
-    masses = np.where(frame.mesh.in_core, 0, frame.values * frame.mesh.volumes).ravel()
-    shares = (np.arange(_POINTS) + 0.5) / _POINTS * masses.clip(0).sum()
-    nodes, counts = np.unique(masses.clip(0).cumsum().searchsorted(shares), return_counts=True)
-    y = np.ascontiguousarray(stacked(frame.mesh.coordinates).reshape(-1, truth.dim)[nodes].T)
-    walls = Walls(truth.sde.coefficients(truth.dim), y.T, plan.times)
-    grid = GridScore({t: truth.score_field(t)})
-    s, (drift, sigma) = grid(y, t), plan.field(grid, walls.confine).drift(y, t)
-    rates = np.abs((displaced(np.zeros(y.shape), 1.0, drift) * s).sum(axis=0))
-    for column in zip(*sigma, strict=True):
-        rates += sum(entry * part for entry, part in zip(column, s, strict=True)) ** 2
-    # At a singular wall the mean is infinite, so the highest rates are capped.
-    rates = np.minimum(rates, np.quantile(rates, 0.9, weights=counts, method="inverted_cdf"))
-    return float(rates @ counts / _POINTS)
