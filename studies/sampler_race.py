@@ -10,7 +10,7 @@ STEPS = (16, 32, 64, 128, 256, 512)
 SHOWN = 128
 
 
-def race(name, start, eta, n, tol=None):
+def race(name, start, eta, n):
     truth = fp.solve(fp.vp(), start, t=1)
     samplers = {
         "predictor–corrector": fp.PredictorCorrector(SHOWN // 2, eta=eta),
@@ -22,7 +22,7 @@ def race(name, start, eta, n, tol=None):
         for label, sampler in samplers.items()
     }
     fp.plot(shown).savefig(FIGURES / f"{name}.png", dpi=75)
-    found = fp.convergence(truth, samplers, STEPS, tol=tol)
+    found = fp.convergence(truth, samplers, STEPS)
     print(found.error.to_pandas().round(5))
     fp.plot(found).savefig(FIGURES / f"{name}_convergence.png", dpi=80)
     return truth

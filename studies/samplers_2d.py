@@ -7,4 +7,4 @@ import cases
 from sampler_race import race
 
 if __name__ == "__main__":
-    race("samplers_2d", cases.ring().start(), eta=1e-3, n=100_000, tol=1e-3)
+    race("samplers_2d", cases.ring().start(), eta=1e-3, n=100_000)

@@ -32,6 +32,9 @@ _REMEDIES = {
 }
 #: The corrector is blamed if the discretisation falls below this share without it.
 _BLAMED = 0.5
+#: What the limits aim at unless `tol` is given. They take most of the time, and are mostly ten
+#: times better than their bound.
+_LIMITS = 4e-5
 #: Draws from a start that show whether it begins where the grid's score is not trusted.
 _DRAWS = 200_000
 #: A rougher score may move a distance by only a part of what the grid's own errors do.
@@ -111,8 +114,11 @@ class _Laws:
         key = sampler, score is None, start is None, rough
         if key not in self._known:
             options: Any = {"cutoff": self.last, "start": start, "first": self.first}
+            effort = self.effort
+            if isinstance(sampler, str) and effort == DEFAULT:
+                effort = effort._replace(tol=_LIMITS)
             run = partial(computed, self.truth, sampler, **options)
-            self._known[key] = self._rough(run) if rough else run(effort=self.effort, score=score)
+            self._known[key] = self._rough(run) if rough else run(effort=effort, score=score)
         return self._known[key]
 
     def distances(self, target: Shape | Atoms, sampler: Any, score: Any, start: Any) -> Array:
@@ -121,9 +127,9 @@ class _Laws:
         found = _distances(target, law.shape, self.truth, law.error + self.truth.error.l1)
         if score is None and (not isinstance(sampler, str) or self._strays(start)):
             other = self.law(sampler, score, start, rough=True)
-            moved = _distances(target, other.shape, self.truth, 0.0)[0] - found[0]
-            moved[0] = _distances(other.shape, law.shape, self.truth, 0.0)[0, 0]  # cannot cancel
-            found[1] += _CAUTION * np.abs(moved)
+            before, after = (gaps.quick(target, x.shape, self.truth.domain) for x in (law, other))
+            apart = gaps.quick(other.shape, law.shape, self.truth.domain)  # which cannot cancel
+            found[1] += _CAUTION * np.array([apart.w1, abs(after.tv - before.tv)])
         return found
 
     def _rough(self, run: Callable[..., Law]) -> Law:

@@ -186,7 +186,7 @@ def _row(
             moved = gaps.between(rough, target, truth.domain, 0.0).gap - table[done[-1], 0]
             table[:, 1] += np.abs(moved)
     changes = [
-        gaps.between(results[a].shape, results[b].shape, truth.domain, 0.0).gap[which]
+        gaps.quick(results[a].shape, results[b].shape, truth.domain)[which]
         for a, b in pairwise(done[-3:])
     ]
     errors, floors = table[done, :, which].T

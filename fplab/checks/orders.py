@@ -26,6 +26,9 @@ def trend(counts: Array, errors: Array, floors: Array, changes: Array) -> Trend:
     clear = np.flatnonzero(errors > _CLEAR * floors)
     chosen = clear[-_FITTED:]
     order, doubt = _fit(np.log(counts[chosen]), errors[chosen], floors[chosen])
+    if len(clear) > _FITTED:  # the slope may be level only because it is turning round
+        earlier = clear[-_FITTED - 1 : 1 - _FITTED]
+        doubt += abs(_fit(np.log(counts[earlier]), errors[earlier], floors[earlier])[0] - order) / 2
     if not len(clear) or clear[-1] < len(counts) - 1:
         return Trend(order, doubt, np.nan, "converging" if order > doubt else "below the floor")
     # An error can stand still while the results change. It has stalled only if they have settled.

@@ -46,6 +46,8 @@ class _Pieces(NamedTuple):
 class Branches:
     images: Array
     series: Array
+    #: Where the pieces begin. A map much like this one needs much the same.
+    cuts: Array
 
     @cached_property
     def edges(self) -> list[Array]:
@@ -74,7 +76,7 @@ def _sum(z: Array, rows: Array, images: Array, series: Array) -> Array:
 
 
 def push(
-    source: Shape, move: Callable[[Array], Array], tol: float, points: float
+    source: Shape, move: Callable[[Array], Array], tol: float, points: float, cuts: Array | None
 ) -> tuple[Branches, float]:
     """The law of move(Y), where `move` takes (1, n) points, and its error in L1.
 
@@ -82,6 +84,7 @@ def push(
     """
     (edges,) = source.edges
     edges = shapes.divided(edges, -(-_FEWEST // (len(edges) - 1)))
+    edges = edges if cuts is None else np.union1d(edges, cuts)
     spans = np.column_stack([edges[:-1], edges[1:]])
     masses = np.abs(_masses(source, spans[:, :1] + np.diff(spans) * _SHARES)).sum(axis=1)
     pieces = _fitted(source, move, spans[masses > 1e-6 * tol / len(spans)])
@@ -111,7 +114,16 @@ def push(
         pieces = _joined([pieces(np.setdiff1d(order, cut)), new(~noisy[owner])])
     pieces = _joined([pieces, *done])
     error = pieces.errors.sum() + 2 * abs(pieces.masses.sum() - 1)
-    return Branches(pieces.images, pieces.series), float(error)
+    return Branches(pieces.images, pieces.series, _needed(pieces, tol)), float(error)
+
+
+def _needed(pieces: _Pieces, tol: float) -> Array:
+    """The pieces' lower ends, without every other one where they are finer than they need be."""
+    order = pieces.spans[:, 0].argsort()
+    errors = pieces.errors[order]
+    spare = np.maximum(errors, np.roll(errors, 1)) < tol / 1e3 / len(errors)
+    rank = np.arange(len(errors))
+    return pieces.spans[order, 0][~spare | (rank % 2 == 0)]
 
 
 def _joined(parts: list[_Pieces]) -> _Pieces:

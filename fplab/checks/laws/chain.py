@@ -62,6 +62,8 @@ class Chain:
     effort: Effort
     #: How the grid's score is looked up. By default it is just as particles do it.
     lookup: type[GridScore | FineScore] = GridScore
+    #: Those of the `Branches` of a similar run.
+    cuts: Array | None = None
 
     @cached_property
     def _walls(self) -> Walls:
@@ -102,7 +104,7 @@ class Chain:
                 move = partial(self._mapped, list(self._fields(last)))
                 scores = sum(len(step.times) for step in last)
                 points = self.effort.work * (_WORK[0] / _SCORE / scores + _FEWEST_POINTS)
-                shape, more = branches.push(shape, move, self.effort.tol, points)
+                shape, more = branches.push(shape, move, self.effort.tol, points, self.cuts)
                 error += more
                 self._check(error, plan.times[-1], _SINGULAR)
         return Outcome(shape, error)

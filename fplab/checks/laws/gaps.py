@@ -12,7 +12,7 @@ from fplab.checks.laws import shapes
 from fplab.checks.laws.shapes import Atoms, Shape
 from fplab.model.domain import Interval
 
-#: The fewest cells on an axis, in 1D and 2D, for all distances and for a rough total variation.
+#: The fewest cells on an axis, in 1D and 2D, for results and for estimates of errors.
 _CELLS, _ROUGH = (2**15, 400), (2**12, 200)
 #: The most cells on an axis in 2D, which bounds the memory.
 _MOST = 1400
@@ -87,6 +87,11 @@ def _on(
         ours = at_nodes(one, edges)
         tv, masses = _apart(ours, theirs, edges), cells.from_nodes(ours, edges, domain).mass
     return Gap(tv, *distances.between(known, masses)), masses, known
+
+
+def quick(one: Shape | Atoms, other: Shape, domain: tuple[Interval, ...]) -> Gap:
+    """The distances on fewer cells and without their errors, for estimates of other errors."""
+    return _on(one, other, domain, edges_for([one, other], _ROUGH))[0]
 
 
 def between(

@@ -11,6 +11,7 @@ from math import prod
 
 from fplab.base.errors import Diverged, Unresolved
 from fplab.checks.laws import gaps, openings, pacing, shapes
+from fplab.checks.laws.branches import Branches
 from fplab.checks.laws.chain import Chain, Outcome
 from fplab.checks.laws.shapes import Blend, Gridded
 from fplab.particles.samplers import EulerMaruyama, ProbabilityFlow
@@ -82,6 +83,8 @@ def _refined(chain: Chain, report: Callable[[float], None]) -> Outcome:
             if best.error <= effort.tol or (spent and best.error <= effort.ceiling):
                 break
         last = shape
+        if isinstance(shape, Branches):
+            chain = replace(chain, cuts=shape.cuts)
         report(parts / ladder[-1])
     report(1.0)
     if best and best.error <= effort.ceiling:

@@ -85,11 +85,11 @@ def _curves(ax: Axes, found: xr.Dataset, along: str) -> dict[str, object]:
         ax.axhspan(low := min(low, floor / 2), floor, color=style.NOISE)
         entries["numerical error"] = Patch(color=style.NOISE)
     ax.set_ylim(low, high)
-    if found[along].max() < 30 * found[along].min():
+    if found[along].max() < 100 * found[along].min():
         ticks = np.unique(found[along].values[np.isfinite(found[along].values)])
         ticks = ticks[:: len(ticks) // 7 + 1]
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        ax.set_xticks([], minor=True)
+    ax.set_xticks([], minor=True)
     return entries
 
 
