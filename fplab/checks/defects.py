@@ -32,6 +32,8 @@ class Design:
     tau: float = 0.0
     #: Whether the first and last steps are taken out, as the difference from a run twice as long.
     interior: bool = False
+    #: Whether the last step is made negligible instead, which is cheaper and less noisy.
+    taper: bool = False
 
 
 @dataclass(frozen=True, eq=False)

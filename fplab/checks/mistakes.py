@@ -114,9 +114,8 @@ def _idle(step: Step, trial: Trial) -> list[str]:
     other = step.parts(replace(trial, seed=trial.seed + 1))[0]
     if step.jumps and site.size(jump - other) < 1e-3 * site.size(jump):
         return [
-            f"However short the span, it moves the particles "
-            f"by {site.size(jump) ** 0.5:.2g} widths "
-            "of a mode: look for scaling, clipping or denoising outside its steps."
+            f"However short the span, it moves the particles by {site.size(jump) ** 0.5:.2g} "
+            "widths of a mode: look for scaling, clipping or denoising outside its steps."
         ]
     return []
 
@@ -156,9 +155,8 @@ def _response(step: Step, trial: Trial) -> list[str]:
     if share < 0.002:
         return []
     return [
-        f"It clips or rescales the model's output: "
-        f"at t = {step.site.t:.3g}, {100 * share:.2g} % of "
-        "the particles do not move in proportion to it."
+        f"It clips or rescales the model's output: at t = {step.site.t:.3g}, {100 * share:.2g} % "
+        "of the particles do not move in proportion to it."
     ]
 
 

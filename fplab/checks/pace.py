@@ -6,7 +6,7 @@ its mode. A step is small if its τ is, whatever the schedule and the units.
 
 import reprlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -76,6 +76,17 @@ class Pace:
     def clock(self, t: Any) -> Array:
         return np.interp(t, self.times, self._ticks)
 
+    def hastened(self, times: Array, activities: Array) -> "Pace":
+        """For a sampler that adds more noise than the SDE at some times, which are rising."""
+        factors = np.interp(self.times, times, np.maximum((1 + activities) / 2, 1))
+        return replace(self, rates=self.rates * factors)
+
+    def adapted(self, first: float, last: float, t0: float, steps: int) -> Array:
+        found = self.spread(
+            first, last, np.linspace(0, 1, steps + 1), _EVEN, root=_ROOT * (last == t0)
+        )
+        return np.r_[first, found[1:-1], last]
+
     def spread(
         self, first: float, last: float, shares: Array, even: float, log: float = 0, root: float = 0
     ) -> Array:
@@ -144,7 +155,7 @@ def route_for(subject: Subject, schedule: Any, cutoff: Any) -> Route:
         elif listed:
             found = np.interp(shares, np.linspace(0, 1, len(schedule)), schedule)
         elif schedule is None:
-            found = pace.spread(first, last, shares, _EVEN, root=_ROOT * (last == truth.t0))
+            found = pace.adapted(first, last, truth.t0, steps)
         elif conventions.time == "sigma":
             found = _levels(subject, schedule, steps, first, last)
         else:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from fplab.base.arguments import Array
 from fplab.checks import windows
 from fplab.checks.defects import Defect, Design, defect
+from fplab.checks.diagnose import measure, step_at
 from fplab.checks.pace import Route, pace_of
 from fplab.checks.subject import Failure, Subject
 from fplab.checks.windows import PLAIN, SPANS, Site, Trial
@@ -31,6 +33,8 @@ _SCAN, _CONFIRM = (2e7, 1e7), (8e7, 3e7)
 _FEWEST, _MOST = 1500, 60_000
 #: Where a right sampler may show a larger defect than this, the probe does not apply.
 _BLIND = 0.02
+#: Below this a defect is faint. A drift that is 2 % off gives about 0.5 %.
+_FAINT = 0.012
 
 
 class Fault(NamedTuple):
@@ -82,6 +86,12 @@ class _Tally:
         return (self.mean - self.allowances / self.n) / self.error
 
 
+def _undecided(tally: _Tally, suspect: _Suspect) -> bool:
+    """Whether the suspect is neither clear, nor clearly below two thirds of what the scan saw."""
+    likely = tally.excess > 1.5 or tally.mean + 2 * tally.error > 0.67 * abs(suspect.size)
+    return likely and tally.excess < 5
+
+
 @dataclass
 class Probe:
     subject: Subject
@@ -115,6 +125,10 @@ class Probe:
     def activity(self) -> float:
         """The most noise that the sampler was seen to add, per unit of τ."""
         return max((found.activity for found in self.seen.values()), default=1.0)
+
+    def activities(self) -> tuple[Array, Array]:
+        """The times of the latest scan, and the noise at each."""
+        return self.times[[*self.seen]], np.array([d.activity for d in self.seen.values()])
 
     @property
     def jumps(self) -> bool:
@@ -186,7 +200,8 @@ class Probe:
         return Fault("shared", site, ratio, 0, site.t, site.t) if ratio > 12 else None
 
     def _measure(self, k: int, n: int, design: Design) -> Defect:
-        found = defect(windows.drawn(self.subject, self.site(k), n, self.rng), design)
+        trial = windows.drawn(self.subject, self.site(k), n, self.rng)
+        found = defect(replace(trial, taper=design.taper), design)
         if self._seeds_matter or found.activity < 0.01:
             return found
         # Its noise is the same in every run, so the errors of many runs do not average out.
@@ -213,7 +228,7 @@ class Probe:
         self._cost = max((self.subject.work - before) / (n * len(places)), 1)
 
     def _suspects(self, least: float) -> list[_Suspect]:
-        """The three most telling runs of neighbouring times that do not overlap."""
+        """The three most telling runs of neighbouring times that do not overlap, and all times."""
         places = [k for k, found in self.seen.items() if found.allowed < 0.3]
         found = [self.seen[k] for k in places]
         means, errors = np.array([d.mean for d in found]), np.array([d.error for d in found])
@@ -224,12 +239,14 @@ class Probe:
                 mean, error = means[part].mean(axis=0), np.linalg.norm(errors[part], axis=0) / width
                 # Without noise, all are significant; the largest defect is then the best suspect.
                 z = (np.abs(mean) - allowed[part].mean()) / np.hypot(error, 2e-4 / width**0.5)
-                if z[best := int(z.argmax())] > least:
+                if z[best := int(z.argmax())] > least - 1.3 * (width == len(places)):
                     spread = error[best] * np.sqrt(width * found[first].n)
                     ranked.append((z[best], _Suspect(places[part], best, mean[best], spread)))
         chosen: list[_Suspect] = []
-        for _, suspect in sorted(ranked, key=lambda pair: -pair[0]):
-            if len(chosen) < 3 and not any(set(suspect.places) & set(c.places) for c in chosen):
+        for z, suspect in sorted(ranked, key=lambda pair: -pair[0]):
+            apart = not any(set(suspect.places) & set(c.places) for c in chosen)
+            # A faint fault at all times is the usual one, and must not be crowded out by chance.
+            if len(suspect.places) == len(places) or (z > least and apart and len(chosen) < 3):
                 chosen.append(suspect)
         return chosen
 
@@ -250,8 +267,10 @@ class Probe:
                     return fault
                 doubt = fault
             elif outcome == "fades" and abs(suspect.size) > 0.03 and not self.design.interior:
-                self.design = replace(self.design, interior=True)
-                self._scan(places, max(n // 2, 200))
+                fine = self.design.mode == SPANS and self.subject.rounding < 1e-10
+                taper = fine and not self.design.taper
+                self.design = replace(self.design, taper=taper, interior=not taper)
+                self._scan(places, n if taper else max(n // 2, 200))
                 return self._examine(places, n, least)
             elif outcome == "artefact":
                 self.obstacle = self.obstacle or "behaves otherwise over short spans than long ones"
@@ -285,15 +304,35 @@ class Probe:
         self._spent += self.subject.work - before
         return True
 
+    def _drift_is_off(self, suspect: _Suspect) -> bool:
+        """A second witness for a faint defect, which is costly to confirm through the noise.
+
+        The drift's factor hardly feels that noise. It must be off alike at two times, in one step
+        and in several.
+        """
+        if self.design.mode == PLAIN or self.jumps or self.subject.walled:
+            return False
+        sites = (self.site(suspect.places[len(suspect.places) * k // 3]) for k in (1, 2))
+        found = []
+        for site, steps in zip(sites, (1, 8), strict=True):
+            with suppress(Failure):
+                step = step_at(self.subject, site, self.rng, steps)
+                found.append(measure(step, self.rng, 1e6 * steps, 20_000))
+            if not found or not abs(found[-1].drift - 1) > max(0.008, 3 * found[-1].error):
+                return False
+        return len(found) == 2 and 0.5 < (found[0].drift - 1) / (found[1].drift - 1) < 2
+
     def _confirm(self, suspect: _Suspect) -> tuple[str, _Tally]:
         """One of "defect", "doubt", "chance", "fades" (with more steps) and "artefact"."""
         many = (_STEPS_WITH_JUMPS if self.jumps else _STEPS)[1]
         few, fine = _Tally(self.design), _Tally(replace(self.design, steps=many))
         self._add(few, suspect, (4 * suspect.spread / suspect.size) ** 2)
-        while 1 < few.excess < 5 and few.n < 2e6 and self._add(few, suspect, few.n):
+        while _undecided(few, suspect) and few.n < 3e6 and self._add(few, suspect, few.n):
             pass
         if few.excess < 3.5:
             return "chance", few
+        if few.mean < _FAINT and self._drift_is_off(suspect):
+            return "defect", few
         self._add(fine, suspect, (6 * suspect.spread / few.mean) ** 2)
         while True:
             noise = np.hypot(fine.error, 0.6 * few.error)
@@ -304,7 +343,7 @@ class Probe:
                 return "fades", fine
             lagging = fine if fine.error > 0.4 * few.error else few
             if lagging.n > 4e6 or not self._add(lagging, suspect, lagging.n):
-                return "doubt" if fine.excess > 3 else "chance", fine
+                return "doubt" if fine.excess > 1.5 else "chance", fine
         if self.design.mode != SPANS:
             return "defect", fine
         wide = _Tally(replace(fine.design, tau=_WIDE * 2 / (1 + max(self.activity, 1))))
@@ -318,10 +357,11 @@ class Probe:
         return "defect" if wide.mean > 0.3 * fine.mean else "artefact", fine
 
     def dataset(self) -> xr.Dataset:
-        """The latest scan, for the test function log p and for the most telling one."""
+        """The latest scan, for the test function log p unless another is far more telling."""
         found = list(self.seen.values())
-        z = np.array([d.mean / np.hypot(d.error, d.allowed) for d in found])
-        best = int(np.square(z).sum(axis=0).argmax()) if found else 0
+        z = np.array([d.mean / np.hypot(d.error, d.allowed) for d in found] or [np.zeros(1)])
+        telling = np.square(z).sum(axis=0)
+        best = int(telling.argmax()) if telling.max() > 3 * max(telling[0], len(z)) else 0
         columns = {
             "defect": [d.mean[best] for d in found],
             "defect_error": [d.error[best] for d in found],

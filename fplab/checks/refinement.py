@@ -392,9 +392,8 @@ def checked_resolution(resolution: Any, dim: int) -> float:
     )
     if not 5e-4 <= found < 1:
         raise InputError(
-            f"resolution = {found:g} is a Kolmogorov distance, "
-            f"and must lie from 0.0005 to below 1. "
-            "The particles needed go as its inverse square: 0.01 takes 50,000."
+            f"resolution = {found:g} is a Kolmogorov distance, and must lie from 0.0005 to "
+            "below 1. The particles needed go as its inverse square: 0.01 takes 50,000."
         )
     return found
 

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.checks.pace import Route, pace_of, route_for
+from fplab.checks.pace import Pace, Route, pace_of, route_for
 from fplab.checks.passing import Limit, Passage, extrapolated
 from fplab.checks.refinement import HEAD, Finding, Ladder, Run
 from fplab.checks.subject import Failure, Subject
@@ -20,6 +21,8 @@ _SMALL = 0.25
 _UNCAPPED = 512
 #: The steps in each piece, for a sampler that can only be refined by cutting its span up.
 _PIECE = 4
+#: Noise that is this many times larger at some times than at others is worth a schedule of its own.
+_UNEVEN = 5
 #: So many particles are always watched on their way, to find the order.
 _GLANCE = 10_000
 
@@ -41,6 +44,8 @@ class Runs:
     pieces: bool = False
     #: Whether more steps have stopped giving more times at which it calls the model.
     tabled: bool = False
+    #: The clock of the steps, if it is not the problem's own.
+    pace: Pace | None = None
     latest: Array = field(default_factory=lambda: np.empty((0, 1)))
     #: By step count: the longest gap between calls of the model; how many calls and distinct times
     #: there were; how far ahead of the given times those are; and what `Passage` found.
@@ -92,6 +97,20 @@ class Runs:
     @property
     def refinable(self) -> bool:
         return self.pieces or not self.rigid
+
+    def hasten(self, times: Array, activities: Array) -> bool:
+        """Take shorter steps where the sampler adds much noise, if that differs over time."""
+        route, pace = self.route, pace_of(self.subject)
+        uneven = len(times) > 8 and activities.max() > _UNEVEN * max(
+            np.quantile(activities, 0.25), 1
+        )
+        if not uneven or route.name != "adapted" or route.largest or self.rigid:
+            return False
+        self.pace = pace = pace.hastened(times[::-1], activities[::-1])
+        adapted = partial(pace.adapted, route.first, route.last, self.subject.truth.t0)
+        self.route, self.activity = replace(route, times=adapted), 1.0
+        self._gaps, self._calls, self._leads, self._excess = {}, {}, {}, {}
+        return True
 
     def afresh(self, route: Route) -> "Runs":
         return replace(self, route=route, _gaps={}, _calls={}, _leads={}, _excess={})
@@ -170,7 +189,7 @@ class Runs:
         if not self.refinable or self.tabled:
             return False
         stops = np.unique(np.clip([route.first, *asked, route.last], route.last, route.first))
-        lengths = np.diff(pace_of(self.subject).clock(stops))
+        lengths = np.diff((self.pace or pace_of(self.subject)).clock(stops))
         self._gaps[steps] = float(np.diff(stops)[lengths.argmax()])
         # A gap that more steps do not close is not worth waiting for.
         stuck = self._gaps[steps] > 0.8 * self._gaps.get(steps // 4, np.inf)

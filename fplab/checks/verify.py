@@ -9,7 +9,7 @@ import xarray as xr
 
 from fplab.base import arguments
 from fplab.checks import jumps, mistakes, refinement
-from fplab.checks.pace import route_for
+from fplab.checks.pace import pace_of, route_for
 from fplab.checks.probe import Fault, Probe
 from fplab.checks.refinement import Finding, Ladder
 from fplab.checks.runs import Runs
@@ -139,6 +139,9 @@ class _Inquiry:
         if (fault := probe.full()) and fault.kind != "doubt":
             return self._convicted(fault)
         self.runs.activity = max(self.runs.activity, probe.activity)
+        times, activities = probe.activities()
+        if not ladder.finding() and self.runs.hasten(times, activities):
+            ladder.levels.clear()
         ladder.vouched = probe.coverage() > _COVERED and probe.replays and not probe.jumps
         found = self._refined()
         if found.kind == "grid" and self.route.largest:
@@ -176,7 +179,7 @@ class _Inquiry:
             )
         else:
             text = (
-                f"a step does not preserve the marginals. "
+                "a step does not preserve the marginals. "
                 f"{_described(fault)}, however small the steps."
             )
             self.remarks[:0] = mistakes.near(self.subject, self.route, fault.site, self.rng)
@@ -197,14 +200,15 @@ class _Inquiry:
             hint = [mistakes.pile(end)] if found.kind == "plateau" else []
         if final.lost and hint:
             return hint
-        named = mistakes.anywhere(self.subject, self.route, self.rng)
+        # A corrector this large is fault enough, and blurs the measurement of the other terms.
+        large = self.eta > 0.1 * pace_of(self.subject).narrowest ** 2
+        named = [] if large else mistakes.anywhere(self.subject, self.route, self.rng)
         if self.eta and not named:
             safe = self.eta * min(self.resolution / final.ks, 1) / 5
             return [
-                f"Its corrector has a fixed step, "
-                f"η = {self.eta:.2g} near the cutoff, whose bias of "
-                f"KS {final.ks:.2g} no number of steps removes. Use η (eta) ≤ {safe:.1g}, or let "
-                "it shrink with h."
+                f"Its corrector has a fixed step, η = {self.eta:.2g} near the cutoff, whose bias "
+                f"of KS {final.ks:.2g} no number of steps removes. Use η (eta) ≤ {safe:.1g}, or "
+                "let it shrink with h."
             ]
         return named or hint
 

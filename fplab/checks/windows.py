@@ -99,6 +99,8 @@ class Trial:
     x: Array
     seed: int
     gain: float = 1.0
+    #: Whether a very short step is appended, so that whatever is special about the last is lost.
+    taper: bool = False
 
     def over(self, span: float, steps: int) -> tuple[float, Array]:
         """The span that the sampler's types can hold, and the particles' moves over it."""
@@ -106,7 +108,10 @@ class Trial:
         end = self.subject.snapped(t - span)
         if not end < t:
             raise Failure("cannot hold so short a step")
-        y = self.subject(self.x, np.linspace(t, end, steps + 1), self.seed, self.gain)
+        times = np.linspace(t, end, steps + 1)
+        if self.taper:
+            times = np.r_[np.linspace(t, end + 1e-4 * (t - end), steps + 1), end]
+        y = self.subject(self.x, times, self.seed, self.gain)
         if not np.isfinite(y).all():
             raise Failure(f"gave NaN or infinite values in {steps} small step(s) from t = {t:.3g}")
         return t - end, move(self.subject.truth.domain, self.x, y)

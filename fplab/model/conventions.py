@@ -138,9 +138,8 @@ def conventions_for(
     if needed and not scaling:
         word = 'time="sigma"' if time == "sigma" else f"predicts={predicts!r}"
         raise InputError(
-            f"{word} needs X_t = α data + σ noise, "
-            f"which holds if the drift is f(t) x and the noise "
-            f"is g(t), from t = 0 on and without walls. That is not so for {sde!r}. "
+            f"{word} needs X_t = α data + σ noise, which holds if the drift is f(t) x and the "
+            f"noise is g(t), from t = 0 on and without walls. That is not so for {sde!r}. "
             'Use time="t" with predicts="score" or "velocity".'
         )
     return Conventions(sde, predicts, time, array, scaling)

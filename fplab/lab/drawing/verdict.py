@@ -68,7 +68,7 @@ def _runs(ax: Axes, data: xr.Dataset) -> None:
         style.rescale(ax, which, "log")
     ax.set_xticks(steps[:: 1 + len(steps) // 9])
     ax.set_ylim(min(bottom, np.fmin(resolution, 1) / 2), 1.5)
-    style.legend(ax, entries, loc="lower left")
+    style.legend(ax, entries, loc="upper right")
 
 
 def _steps(ax: Axes, data: xr.Dataset) -> None:
