@@ -31,6 +31,9 @@ DEFAULT = Effort(1e-5, 1e-2)
 _INSISTING = 4.0
 #: What a limit aims at in 2D unless `tol` is given. Each further digit triples the time.
 _PLANE_LIMIT = 1e-4
+#: The same for a flow on the grid's score. A lower aim spends all the work on the tables' ripple,
+#: and leaves none for the last steps.
+_PLANE_FLOW = 3e-4
 LIMITS = {"sde": EulerMaruyama(1), "flow": ProbabilityFlow(1, "rk4")}
 #: The fewest panels on an axis for `expect`, in 1D and 2D. A feature of f can hide between them.
 _PANELS = (1024, 40)
@@ -226,8 +229,10 @@ def computed(
             f"{effort.ceiling:g} is allowed in all. Give fp.solve a lower tol=."
         )
     own = effort._replace(ceiling=effort.ceiling - inherited)
-    if limit and truth.dim == 2 and effort.tol < effort.ceiling:
-        own = own._replace(tol=max(own.tol, _PLANE_LIMIT))
+    if truth.dim == 2 and effort.tol < effort.ceiling:
+        rippled = score is None and isinstance(plan.sampler, ProbabilityFlow)
+        aim = _PLANE_LIMIT if limit else _PLANE_FLOW if rippled else 0
+        own = own._replace(tol=max(own.tol, aim))
     chain = Chain(
         plan, *openings.source(stated, truth, float(times[0])), own._replace(tol=min(own[:2]))
     )

@@ -92,14 +92,16 @@ def _map(ax: Axes, found: xr.Dataset, name: str) -> Any:
             "cmap": style.DENSITY_MAP,
             "norm": style.density_norm(views, found["density"].values),
         }
-    style.title(ax, {"density": "true density", "residual": _residual(found)}.get(name, name))
+    titles = {"density": "true density", "residual": _residual(found)}
+    style.title(ax, titles.get(name, name if "n" in found else "law"))
     return style.plane(ax, views, edges, found[name].values, **look)
 
 
 def _full_2d(figure: SubFigure, found: xr.Dataset) -> None:
-    # The empty columns make room for the colour bars.
+    # The empty columns make room for the colour bars. Plain differences have longer labels.
+    room = 0.5 if "n" in found else 0.8
     grid = style.panels(
-        figure, 1, 6, gaps=(0.1, 0), top=0.55, width_ratios=[1, 1, 0.35, 1, 0.5, 0.6]
+        figure, 1, 6, gaps=(0.1, 0), top=0.55, width_ratios=[1, 1, 0.35, 1, room, 0.6]
     )
     histogram, density, residual, side = (figure.add_subplot(grid[k]) for k in (0, 1, 3, 5))
     _map(histogram, found, "histogram")
