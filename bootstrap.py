@@ -2,7 +2,7 @@
 
 python bootstrap.py run [STUDY.toml ...]    `fplab run`, with any of its options
 python bootstrap.py test [pytest options]   the tests, and the examples in the docstrings
-python bootstrap.py frameworks [options]    the tests that need PyTorch, JAX and diffusers
+python bootstrap.py frameworks [options]    the tests that need PyTorch, JAX or Dask, and the manual
 python bootstrap.py lint                    ruff, mypy and the order of imports
 """
 
@@ -17,7 +17,7 @@ PROGRAMS = HOME / ("Scripts" if sys.platform == "win32" else "bin")
 #: For each job: the extras that it needs, and its commands.
 JOBS = {
     "run": ("", ["fplab run"]),
-    "test": ("[test]", ["pytest"]),
+    "test": ("[test]", ["pytest -n auto --maxprocesses 4 --dist loadfile"]),
     "frameworks": ("[test,test-frameworks]", ["pytest tests/frameworks fplab/integrations"]),
     "lint": ("[lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
 }

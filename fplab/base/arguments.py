@@ -91,6 +91,11 @@ def seed_of(seed: Any) -> int:
     return count(seed, "seed", least=0)
 
 
+def recorded(seed: int) -> int | str:
+    """A seed as an attribute. NetCDF has no integer beyond 63 bits."""
+    return seed if seed < 2**63 else str(seed)
+
+
 def points(x: Any, dim: int) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
     """`x` as an (n, d) array, and the shapes that scalar and vector results should have."""
     array = reals(x, "x", finite=False)

@@ -102,7 +102,7 @@ def audit(
         "score": name,
         "cutoff": last,
         "terminal": terminal,
-        "seed": seed if seed < 2**63 else str(seed),
+        "seed": arguments.recorded(seed),
     }
     return found.assign_attrs(
         provenance(truth) | record | {f"score_{k}": v for k, v in words.items()}

@@ -105,7 +105,7 @@ def counted(
             strayed.append(block.attrs.get("strayed", np.nan))
             report((k + 1) / count)
     found = reference.judged(seen, survivors)
-    found.attrs |= {"seed": seed if seed < 2**63 else str(seed)}
+    found.attrs |= {"seed": arguments.recorded(seed)}
     if "strayed" in first.attrs:
         found.attrs["strayed"] = float(np.average(strayed, weights=sizes))
     return found, first.kept

@@ -117,7 +117,7 @@ def identities(truth: Solution, *, seed: Any = 0, progress: Progress | None = No
         report(len(rows) / len(_STATEMENTS))
     data = {name: ("identity", [row[name] for row in rows]) for name in rows[0]}
     attrs = provenance(truth) | {
-        "seed": seed if seed < 2**63 else str(seed),
+        "seed": arguments.recorded(seed),
         "particles": paths.PARTICLES,
         "false_alarm_rate": FALSE_ALARMS,
         "unmet_assumptions": "; ".join(assumptions.unmet(truth, instants)),

@@ -23,6 +23,8 @@ class Tuning(NamedTuple):
     atol: float
     #: ∫ a dt, where a schedule scales all coefficients by a(t).
     clock: object = None
+    #: Whether a 1D problem too is solved by Fourier collocation.
+    spectral: bool = False
 
 
 def _vp(t):
@@ -42,6 +44,16 @@ TUNINGS = {
     "rotating-ou-2d": Tuning((6.0, 6.0), 1e3, 96, 3e-6, 1e-12),
     "warped-2d": Tuning((6.0, 6.9), 1e3, 144, 3e-6, 1e-12),
     "kramers-2d": Tuning((7.3, 7.6), 1e3, 118, 1e-5, 1e-11),
+}
+#: The fastest that reach an L1 error of 1e-6 alone. Their score is far off in the tails.
+BULK = {
+    "ou-mixture-1d": Tuning((5.9,), 4.0, 88, 3e-6, 3e-6, spectral=True),
+    "vp-mixture-1d": Tuning((5.9,), 0.8, 880, 1e-6, 1e-6, _vp),
+    "ve-mixture-1d": Tuning((290.0,), 0.6, 1920, 2e-6, 2e-6, _ve),
+    "vp-ring-2d": Tuning((5.9, 5.9), 1e3, 194, 2e-7, 2e-7, _vp),
+    "rotating-ou-2d": Tuning((4.7, 4.7), 1e3, 50, 6e-7, 6e-7),
+    "warped-2d": Tuning((4.7, 5.6), 1e3, 76, 3e-7, 3e-7),
+    "kramers-2d": Tuning((5.6, 6.0), 1e3, 62, 4e-7, 4e-7),
 }
 
 
@@ -66,18 +78,27 @@ def _in_x(first, second, u, bend):
 
 
 def _line(case, tuning, times, p):
-    """Eighth-order differences, and LSODA with a banded Jacobian."""
+    """LSODA, on eighth-order differences or on collocation."""
     (u,), x = _grid(tuning, p.shape)
+    first, second = (_spectral if tuning.spectral else _banded)(u, tuning.bend)
+    b, a = _coefficients(case, tuning, x)
+    matrix = second * a[0, 0] / 2 - first * b[0]
+    limits = {"rtol": tuning.rtol, "atol": tuning.atol / tuning.reach[0]}
+    if tuning.spectral:
+        limits |= {"jac": lambda *_: matrix}
+    else:
+        matrix, limits = matrix.todia(), limits | {"lband": 4, "uband": 4}
+    run = integrate.solve_ivp(lambda _, p: matrix @ p, (0, times[-1]), p, "LSODA", times, **limits)
+    return list(run.y.T)
+
+
+def _banded(u, bend):
     bands = [
         findiff.coefficients(k, acc=8)["center"]["coefficients"] / (u[1] - u[0]) ** k
         for k in (1, 2)
     ]
-    plain = [sparse.diags_array(band, offsets=range(-4, 5), shape=p.shape * 2) for band in bands]
-    (first, second), (b, a) = _in_x(*plain, u, tuning.bend), _coefficients(case, tuning, x)
-    matrix = (second * a[0, 0] / 2 - first * b[0]).todia()
-    limits = {"rtol": tuning.rtol, "atol": tuning.atol / tuning.reach[0], "lband": 4, "uband": 4}
-    run = integrate.solve_ivp(lambda _, p: matrix @ p, (0, times[-1]), p, "LSODA", times, **limits)
-    return list(run.y.T)
+    plain = [sparse.diags_array(band, offsets=range(-4, 5), shape=u.shape * 2) for band in bands]
+    return _in_x(*plain, u, bend)
 
 
 def _spectral(u, bend):
@@ -120,8 +141,8 @@ def _plane(case, tuning, times, p):
 
 
 def _spline(tuning, p):
-    if p.ndim == 2:  # twice the points, from the Fourier series
-        p = signal.resample(signal.resample(p, 2 * len(p)), 2 * p.shape[1], axis=1)
+    for axis in range(p.ndim * (p.ndim == 2 or tuning.spectral)):  # twice the points
+        p = signal.resample(p, 2 * p.shape[axis], axis=axis)
     knots = []
     for u in _grid(tuning, p.shape)[0]:
         fitted = interpolate.make_interp_spline(tuning.bend * np.sinh(u), p, k=7)

@@ -1,7 +1,8 @@
 """How fast is predictor–corrector sampling, beside JAX with the closed-form score?
 
 Both run 200,000 particles for 200 steps, warm and in float64. fplab's time includes its tables of
-the grid's score, the first draw and every check. Needs `jax`.
+the grid's score, the first draw and every check. diffrax and torchsde have no corrector, so
+they take as many Euler–Maruyama steps, beside fplab's.
 """
 
 import sys
@@ -68,14 +69,69 @@ def peer(case):
     return lambda: np.asarray(run(jax.random.key(0, impl="rbg"))).T
 
 
-def ours(case):
-    truth, sampler = case.solve(), fp.PredictorCorrector(STEPS, eta=ETA)
+def with_diffrax(case):
+    import diffrax
+    import lineax
+
+    score, shape = exact_score(case.law(0)), (case.dim, PARTICLES)
+
+    def drift(u, y, _):
+        return (20 - 19.9 * u) * (score(y, 1 - u) + y / 2)
+
+    def noise(u, y, _):
+        return lineax.DiagonalLinearOperator(jnp.full(shape, (20 - 19.9 * u) ** 0.5))
+
+    @jax.jit
+    def run(key):
+        first, rest = jax.random.split(key)
+        path = diffrax.UnsafeBrownianPath(shape, rest)
+        terms = diffrax.MultiTerm(diffrax.ODETerm(drift), diffrax.ControlTerm(noise, path))
+        span, y = (0, 1 - CUTOFF, (1 - CUTOFF) / STEPS), jax.random.normal(first, shape)
+        return diffrax.diffeqsolve(terms, diffrax.Euler(), *span, y, adjoint=diffrax.ForwardMode())
+
+    return lambda: np.asarray(run(jax.random.key(0, impl="rbg")).ys[0]).T
+
+
+def with_torchsde(case):
+    import torch
+    import torchsde
+
+    weights, means, variances = map(torch.tensor, vars(case.law(0)).values())
+
+    class Reverse:
+        noise_type, sde_type = "diagonal", "ito"
+
+        def f(self, u, y):
+            shrink = torch.exp(-(0.1 * (1 - u) + 19.9 * (1 - u) ** 2 / 2) / 2)
+            precisions, centres = 1 / (1 + shrink**2 * (variances[:, 0, 0] - 1)), shrink * means
+            logs = weights.log() + case.dim / 2 * precisions.log()
+            posterior = torch.softmax(logs - precisions / 2 * torch.cdist(y, centres) ** 2, 1)
+            score = (
+                posterior @ (precisions[:, None] * centres) - (posterior @ precisions)[:, None] * y
+            )
+            return (20 - 19.9 * u) * (score + y / 2)
+
+        def g(self, u, y):
+            return (20 - 19.9 * u).sqrt().expand_as(y)
+
+    @torch.no_grad()
+    def run():
+        y, ends = torch.randn(PARTICLES, case.dim).double(), torch.tensor([0, 1 - CUTOFF]).double()
+        return torchsde.sdeint(Reverse(), y, ends, method="euler", dt=(1 - CUTOFF) / STEPS)[
+            1
+        ].numpy()
+
+    return run
+
+
+def ours(case, sampler=None):
+    truth, sampler = case.solve(), sampler or fp.PredictorCorrector(STEPS, eta=ETA)
     return lambda: fp.sample(truth, sampler, PARTICLES, cutoff=CUTOFF, seed=0).values
 
 
-def race(runs):
+def race(runs, rounds=ROUNDS):
     """The least nanoseconds per particle and step of each run, and how far their laws differ."""
-    points, seconds = [run() for run in runs], np.empty((ROUNDS, len(runs)))
+    points, seconds = [run() for run in runs], np.empty((rounds, len(runs)))
     for turn, k in np.ndindex(seconds.shape):
         began = time.perf_counter()
         runs[k]()
@@ -111,6 +167,11 @@ def main():
         f"Two samples of one law differ by a KS of {0.87 * (2 / PARTICLES) ** 0.5:.4f} on average."
     )
     draw(np.array(costs))
+    for case in (CASES[name] for name in NAMES):
+        runs = with_diffrax(case), ours(case, fp.EulerMaruyama(STEPS)), with_torchsde(case)
+        costs, gap = race(runs, 1)
+        found = "diffrax {:.1f} ns, fplab {:.1f}, torchsde {:.0f}".format(*costs)
+        print(f"Euler–Maruyama in {case.dim}D: {found}; KS between the first two {gap:.4f}")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def timed(*calls):
     for call in calls:
         time.sleep(0.3)  # BLAS threads spin on after a call, and would slow the next
         seconds = []
-        while len(seconds) < 3 or (sum(seconds[1:]) < 1.5 and len(seconds) < 30):
+        while len(seconds) < 3 or (sum(seconds[1:]) < 0.7 and len(seconds) < 30):
             began, result = time.perf_counter(), call()
             seconds.append(time.perf_counter() - began)
         medians.append(np.median(seconds[1:]))
@@ -35,11 +35,12 @@ def timed(*calls):
 
 def measure(name):
     case, tuning = cases.CASES[name], by_hand.TUNINGS[name]
-    seconds, (rival, truth, _, _) = timed(
+    seconds, (rival, truth, *_) = timed(
         lambda: by_hand.solve(case, tuning),
         case.solve,
         lambda: case.solve(callables=True),
         lambda: case.solve(tol=1e-3),
+        lambda: by_hand.solve(case, by_hand.BULK[name]),
     )
     errors = cases.errors(case, *rival), cases.errors(case, truth.log_density, truth.score)
     print(
@@ -50,13 +51,14 @@ def measure(name):
 
 
 def main():
-    print(
-        f"{'ms':15}   by hand     fplab callables  tol=1e-3   ratio   L1 and tail: by hand, fplab"
-    )
+    heads = "by hand     fplab callables  tol=1e-3      bulk   ratio   L1 and tail: by hand, fplab"
+    print(f"{'ms':17}", heads)
     seconds = np.array([measure(name) for name in by_hand.TUNINGS])
     ratios = seconds[:, 0] / seconds[:, 1]
     mean = np.exp(np.log(ratios).mean())
     print(f"geometric mean {mean:.1f}x, least {ratios.min():.1f}x")
+    bulk = np.exp(np.log(seconds[:, 4] / seconds[:, 1]).mean())
+    print(f"against the settings that get the bulk alone right: {bulk:.1f}x")
     figure, ax = plt.subplots(figsize=(7, 3.4), layout="constrained")
     rows = np.arange(len(ratios))
     ax.barh(rows - 0.2, seconds[:, 0], 0.4, color="#E69F00", label="SciPy, tuned by hand")
