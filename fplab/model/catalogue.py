@@ -1,6 +1,7 @@
 """The forward processes of diffusion models. Each takes its dimension from the start."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,9 @@ class Schedule(SDE):
 
     def stated(self) -> dict[str, Any]:
         return {"kind": self.kind} | self.given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(CATALOGUE[self.kind], **self.given), ()
 
     def __repr__(self) -> str:
         shown = (

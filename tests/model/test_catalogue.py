@@ -1,5 +1,7 @@
 """Each schedule's signal and noise, integrated from its coefficients, are the published ones."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -37,3 +39,9 @@ def test_cld_is_critically_damped_and_keeps_its_prior():
     slope, cov = sde.ito_drift(np.eye(2), 0).T, sde.prior(1, 2).covs[0]
     assert np.trace(slope) ** 2 == pytest.approx(4 * np.linalg.det(slope))
     assert np.abs(slope @ cov + cov @ slope.T + sde.noise_covariance([0, 0], 0)).max() < 1e-12
+
+
+@pytest.mark.parametrize("sde", [fp.vp(1, 5), fp.cld(), fp.ddpm([0.1, 0.2])], ids=repr)
+def test_a_schedule_can_be_sent_to_another_process(sde):
+    x = np.array([[0.3, -1.0]])
+    assert np.array_equal(pickle.loads(pickle.dumps(sde)).ito_drift(x, 0.5), sde.ito_drift(x, 0.5))
