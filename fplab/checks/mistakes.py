@@ -16,6 +16,8 @@ from fplab.checks.windows import Site, Trial
 _BLOCK, _WORK = 20_000, 4e6
 #: A factor is named if it is this far from 1, besides its standard errors.
 _OFF = 0.004
+#: One block is enough to name a factor that is this far from 1.
+_GROSS = 0.4
 #: The steps of a run in which faults that need several steps can show.
 _SEVERAL = 6
 
@@ -35,7 +37,9 @@ def at_site(subject: Subject, site: Site, rng: np.random.Generator) -> list[str]
                 return found
         for steps in (step.steps, _SEVERAL):
             several = replace(step, steps=steps, noisy=steps - step.steps + step.noisy)
-            seen = measure(several, rng, _WORK, _BLOCK)
+            seen = measure(several, rng, 0, _BLOCK)
+            if not any(abs(f - 1) > _GROSS for f in (seen.drift, seen.score, seen.divergence)):
+                seen = measure(several, rng, _WORK, _BLOCK)
             # A corrector pulls back on the terms before it, by about η over the mode's variance.
             blur = steps * seen.eta / site.local.widths.min() ** 2
             if seen.unexplained > 0.003 and (found := _prediction(several, trial, seen.churn)):

@@ -92,7 +92,11 @@ class _Inquiry:
         if self.runs.rigid != rigid:  # the earlier levels were refined in another way
             return self._again(self.runs.afresh(self.route), [])
         by_runs = found.status == WRONG and found.kind in ("plateau", "strays", "passage")
-        if by_runs and (even := self.runs.evened(self.ladder)):
+        if (
+            by_runs
+            and not mistakes.pile(self.runs.latest)
+            and (even := self.runs.evened(self.ladder))
+        ):
             remark = (
                 "It needs evenly spaced times, and was judged on those: on others it is biased."
             )
@@ -197,8 +201,10 @@ class _Inquiry:
         if final.lost and self.subject.conventions.user_time(np.array(self.route.last)) == 0:
             hint = ["The last time is 0: check for a division by it, or pass a cutoff above 0."]
         else:
-            hint = [mistakes.pile(end)] if found.kind == "plateau" else []
-        if final.lost and hint:
+            hint = (
+                [mistakes.pile(end)] if found.kind == "plateau" and not self.subject.walled else []
+            )
+        if any(hint):
             return hint
         # A corrector this large is fault enough, and blurs the measurement of the other terms.
         large = self.eta > 0.1 * pace_of(self.subject).narrowest ** 2
