@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,4 +30,9 @@ def whole(path: str | PathLike[str]) -> Iterator[Path]:
 
 def write_netcdf(data: Any, path: Path) -> None:
     """By way of memory: HDF5 itself crashes the process if the disk fills up under it."""
-    path.write_bytes(data.to_netcdf(engine="h5netcdf"))
+    from xarray.backends import H5NetCDFStore
+
+    # `to_netcdf` would ask any running Dask cluster for a lock, which fails for memory.
+    with H5NetCDFStore.open(memory := BytesIO(), "w", lock=False) as store:
+        data.dump_to_store(store)
+    path.write_bytes(memory.getbuffer())

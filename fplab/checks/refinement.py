@@ -354,7 +354,7 @@ class Ladder:
         columns |= {"particles": column("n", 0), "strays": column("strays", 0)}
         attrs = provenance(self.truth) | {
             "cutoff": self.t,
-            "seed": str(self.seed) if self.seed >= 2**63 else self.seed,
+            "seed": arguments.recorded(self.seed),
         }
         return xr.Dataset(columns, {"steps": [level.steps for level in self.levels]}, attrs)
 

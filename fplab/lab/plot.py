@@ -12,6 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fplab.base.errors import InputError
+from fplab.checks.diagnose import Diagnosis
 from fplab.checks.law import Law
 from fplab.checks.verdict import Verdict
 from fplab.lab.drawing import (
@@ -49,6 +50,7 @@ _OBJECTS: dict[type, Callable[[Any], Picture]] = {
     Solution: lambda truth: fields.picture(fields.sampled(truth)),
     Kernel: conditional.kernel,
     Backward: conditional.expectation,
+    Diagnosis: verdict.factors,
     Law: law.picture,
     Verdict: lambda found: verdict.picture(found.data),
 }

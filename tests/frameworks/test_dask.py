@@ -95,7 +95,7 @@ def test_the_command_line_gives_the_same_files_on_a_cluster(client, tmp_path):
     before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     here, there = run("here"), run("there", "--scheduler", client.scheduler.address)
     after = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    assert (there.exit_code, there.stdout) == (0, here.stdout)
+    assert (there.exit_code, there.stdout) == (0, here.stdout), there.stderr
     assert after - before >= 6
     for name in ("euler-maruyama.nc", "simulation.nc"):
         ours, theirs = (xr.load_dataset(tmp_path / side / name) for side in ("here", "there"))
