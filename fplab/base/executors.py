@@ -60,10 +60,11 @@ def outcomes(
     """For each item in order, a function that gives work(item) or raises what that raised.
 
     On an executor each task keeps to one core. Tasks that are not waited for are cancelled.
+    The caller holds `plain_blas`: BLAS rounds differently on several threads, and only the first
+    thread that sets its limit can do so.
     """
     if executor is None:
-        # BLAS rounds differently on several threads.
-        yield from (partial(threads.plain_blas(work), item) for item in items)
+        yield from (partial(work, item) for item in items)
         return
     shared, options, pending = _Parcel(work), {}, deque[Any]()
     if hasattr(executor, "scheduler_info"):

@@ -28,7 +28,7 @@ class Projection:
         return np.abs(np.bincount(self.stop, counts, len(self.cdf)).cumsum() / n - self.cdf)
 
     def integral(self, values: Array) -> float:
-        return float(values[:-1] @ np.diff(self.positions))
+        return float((values[:-1] * np.diff(self.positions)).sum())
 
 
 @lru_cache(maxsize=2)

@@ -13,6 +13,7 @@ import xarray as xr
 import fplab as fp
 from fplab.base.arguments import Progress
 from fplab.base.files import write_netcdf
+from fplab.base.threads import plain_blas
 from fplab.checks import blocks
 from fplab.lab.folder import Folder
 from fplab.lab.plot import png
@@ -32,6 +33,7 @@ def builtin() -> dict[str, Study]:
     return {path.stem: read(path) for path in sorted(Path(__file__).parent.glob("builtin/*.toml"))}
 
 
+@plain_blas  # here, as the threads that wait for a cluster could not set it
 def run(
     studies: Mapping[str, Study], out: Path, title: str, progress: Progress, client: Any = None
 ) -> dict[str, Any]:

@@ -15,11 +15,13 @@ import xarray as xr
 
 from fplab.base import executors
 from fplab.base.errors import InputError
+from fplab.base.threads import plain_blas
 from fplab.lab import stacking
 
 MOST_POINTS = 1_000_000
 
 
+@plain_blas
 def sweep(f: Callable[..., Any], executor: Any = None, **axes: Any) -> xr.Dataset:
     """f(**point) at every combination of the values, stacked with these as coordinates.
 
@@ -50,7 +52,7 @@ def sweep(f: Callable[..., Any], executor: Any = None, **axes: Any) -> xr.Datase
     if failures := [result for result in results if isinstance(result, str)]:
         warnings.warn(
             f"{len(failures)} of {len(results)} points failed, the first with {failures[0]}",
-            stacklevel=2,
+            stacklevel=3,
         )
     return stacking.stacked(results, {name: labels for name, (labels, _) in labelled.items()})
 

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
+from threadpoolctl import ThreadpoolController
 
 import fplab as fp
 from fplab.base import threads
@@ -59,8 +60,13 @@ def test_a_process_that_dies_does_not_lose_what_was_done():
 
 
 def test_each_task_keeps_to_one_core():
+    def used(k):
+        blas = ThreadpoolController().select(user_api="blas").info()
+        return max(threads.cores(), *(library["num_threads"] for library in blas))
+
+    fp.solve(fp.SDE(0, 1), fp.Gaussian(0, std=1), t=1)  # this thread now controls BLAS
     with ThreadPoolExecutor(2) as executor:
-        assert fp.sweep(lambda k: threads.cores(), executor, k=[0, 1])["value"].max() == 1
+        assert fp.sweep(used, executor, k=[0, 1])["value"].max() == 1
 
 
 @pytest.mark.parametrize(
