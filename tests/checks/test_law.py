@@ -107,7 +107,7 @@ def test_a_ripple_finer_than_the_lattice_is_not_lost():
         (EULER(4), {"start": fp.Point(3), "score": lambda x, t: np.tanh(x)}),
         (EULER(3), {"start": stats.t(3), "cutoff": 0.7, "score": lambda x, t: -0.1 * x}),
     ],
-    ids=repr,
+    ids=lambda given: ", ".join(given) if isinstance(given, dict) else repr(given),
 )
 def test_particles_cannot_tell_a_law_from_their_own(sampler, options):
     own, control = p_values(mixture(), sampler, **options)
