@@ -26,6 +26,8 @@ _RIPPLES, _MOST_RIPPLES = 20.0, 1e-3
 _DOOM = 0.25
 #: A point that meets a wall within this many cells is lost in the error of its velocity.
 _AT_WALL = 1e-10
+#: The first step as a share of its slab. A longer one is mostly rejected.
+_FIRST = 0.2
 _MOST_STEPS = 20_000
 
 
@@ -47,6 +49,9 @@ class Transport:
         # The coefficients may jump at either end, and are taken from between them.
         hair = min(1e-12 * abs(end - begin) + 2 * np.spacing(abs(end)), abs(end - begin) / 2)
         inner = min(begin, end) + hair, max(begin, end) - hair
+        if np.isinf(self._length) and not self.truth.stationary:
+            slab = self.truth.record.history.slab(sum(inner) / 2)
+            self._length = _FIRST * (slab.t1 - slab.t0)
         stay = 1  # of the steps, each interval may take one for nothing
         while t != end and len(rows):
             left = abs(end - t)

@@ -23,6 +23,8 @@ from fplab.solver.window import Window
 
 #: Cells beyond the density's box. u is wrong at an open end, by half as much in each cell inward.
 _MARGIN = 12.0
+#: The fewest cells, as a share of the density's. With fewer, its modes would fall between them.
+_COARSER = 0.75
 #: u is held to the full accuracy down to this share of the bulk's density, and ever less below.
 _BULK = 1e-3
 #: The local error of u in space and in time, as a share of tol.
@@ -210,7 +212,7 @@ class Guide:
 
 def _widened(axis: Axis) -> Need:
     """The need that an axis meets, without its pins, and with a margin at each open end."""
-    density = np.where(axis.metric[0] > 2 * axis.supplied, axis.metric[0], 0)
+    density = np.where(axis.metric[0] > 2 * axis.supplied, _COARSER * axis.metric[0], 0)
     cells, length = np.diff(axis.faces), axis.upper - axis.lower
     more = [min(_MARGIN * cells[k], length) * (axis.ends[k] == OPEN) for k in (0, -1)]
     edges = np.r_[axis.lower - more[0], axis.faces[1:-1], axis.upper + more[1]]

@@ -104,7 +104,7 @@ def bayes(truth: Solution, found: Retreat, y: Array, t: float, s: float) -> list
 
 def product(p: Frame, u: Frame) -> Frame:
     """p u, on u's mesh with enough more cells. Both vanish at an absorbing wall, so it is even."""
-    axes = u.mesh.refined(1.5).axes
+    axes = u.mesh.refined(2).axes
     ends = [tuple(REFLECTING if end == ABSORBING else end for end in a.ends) for a in axes]
     mesh = Mesh(tuple(replace(axis, ends=pair) for axis, pair in zip(axes, ends, strict=True)))  # type: ignore[arg-type]
     lines = [axis.nodes for axis in mesh.axes]

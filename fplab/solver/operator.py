@@ -204,10 +204,10 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     square of that over the distance from a point `margin` to the right of zero."""
     _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
-    local, largest = np.zeros((2 + len(op.terms), width)), np.zeros((6, width))
+    local, largest = np.zeros((7, width)), np.zeros((6, width))
     for i in range(rows):
-        for term in range(len(local)):  # five terms, the drift, and an adjoint's damping
-            fields = op.drift[term - 5] if 5 <= term < 7 else op.terms[term - 2 * (term > 5)]
+        for term in range(7):
+            fields = op.terms[term] if term < 5 else op.drift[term - 5]
             for j in range(0, width, LANES):
                 value = zeros()
                 for r in range(rank):
@@ -215,10 +215,7 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
                 store(local, term * width + j, value)
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
-            damping = local[7, j] + local[8, j] if len(local) > 7 else 0.0
-            largest[0, j] = max(
-                largest[0, j], down + across + mixed * abs(local[MIXED, j]) + damping
-            )
+            largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))
             largest[1, j] = max(
                 largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
             )
@@ -231,4 +228,6 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     for k in range(6):
         for j in range(width):
             bounds[k] = max(bounds[k], largest[k, j])
+    for term in range(DAMP_DOWN, len(op.terms)):  # an adjoint's damping is in the last rank
+        bounds[0] += weights[rank - 1] * op.terms[term, rank - 1].max()
     return bounds

@@ -43,6 +43,7 @@ def _fields(name, case):
     ours = timed(lambda: truth.score(x[: 10**5], next(times)))
     theirs = timed(lambda: law.score(x[: 10**5]))
     print(f"{name}: score {1e3 * ours:.1f} ms, closed form {1e3 * theirs:.0f} ms")
+    fp.compare(x[:9], truth, 0.5)  # imports xarray
     seconds = timed(lambda: fp.compare(x, truth, next(times)))
     print(f"    compare of a million at a new time {seconds:.2f} s")
     # A faint force that follows no schedule leaves the density all but the same.

@@ -85,7 +85,7 @@ class Masses(NamedTuple):
 
 def masses(frame: Frame, least: float = 1e-8) -> Masses:
     """Those below the share `least` of the mean are left out: no bump reaches far into them."""
-    mesh = frame.mesh.refined(*((2.5, 300) if frame.mesh.dim == 1 else (1.15, 80)))
+    mesh = frame.mesh.refined(*((2.0, 200) if frame.mesh.dim == 1 else (1.15, 80)))
     weights = (frame.on_lines([axis.nodes for axis in mesh.axes]) * mesh.volumes).ravel()
     heavy = weights > least * weights.sum() / len(weights)
     return Masses(mesh.points[heavy], weights[heavy])

@@ -21,11 +21,11 @@ from fplab.particles.samplers import EulerMaruyama
 from fplab.particles.simulate import simulate
 from fplab.solver.backward import backward
 
-PARTICLES = 20_000
+PARTICLES = 16_384
 #: A window is looked at between so many parts, each of which takes these many coarse steps.
 _PARTS, _STEPS = 8, 3
 #: The flow is dearer than the SDE, and plain to tell from it with this many paths.
-_FLOWED = 2500
+_FLOWED = 1500
 #: Boole's weights, for half a window.
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 180
 
