@@ -71,7 +71,7 @@ def two_time_law(window: Window, mistake: Mistake) -> Array:
     """f(X_t) less its conditional mean by the backward equation, weighted by functions of X_s."""
     pairs = [run.parts[[0, -1]] for run in _forward(window)]
     if mistake is FLOW:
-        x = pairs[0][0, :_FLOWED]
+        x = pairs[0][0, : _FLOWED * window.truth.dim**2]  # a bump meets fewer paths in 2D
         pairs = [np.array([x, flow(window.truth, x, window.s, window.t)])]
     u, tests, runs = transitions.of_payoff(window)(window.s), bumps.of(window, window.s), []
     for x, y in pairs:
