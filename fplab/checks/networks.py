@@ -15,7 +15,7 @@ from fplab.base.errors import InputError
 from fplab.model import arrays, callables
 from fplab.model.conventions import Conventions, checked, conventions_for
 from fplab.model.sde import SDE
-from fplab.solver.solution import Solution
+from fplab.solver.solution import Solution, solved
 
 #: A time may miss the solved span by this share, as it does when it is rounded to float32.
 _SLACK = 1e-6
@@ -78,8 +78,7 @@ class Oracle:
 
 
 def check_truth(truth: Any) -> None:
-    if not isinstance(truth, Solution):
-        raise InputError(f"truth = {reprlib.repr(truth)} must be what fp.solve returns.")
+    solved(truth)
 
 
 def as_model(

@@ -45,10 +45,12 @@ def payoff(window: Window, x: Array) -> Array:
 
 
 def of_payoff(window: Window, mistake: Mistake = NONE) -> Expected:
-    x, masses = bumps.masses(window.truth.frame(window.t))
-    size = float(payoff(window, x) @ masses)
-    ending = endings.of_function(window.truth, lambda z: payoff(window, z), window.t, size)
-    return _marched(window, mistake, ending, "payoff")
+    def ending() -> Ending:
+        x, masses = bumps.masses(window.truth.frame(window.t))
+        size = float(payoff(window, x) @ masses)
+        return endings.of_function(window.truth, lambda z: payoff(window, z), window.t, size)
+
+    return _marched(window, mistake, window.once("payoff's ending", ending), "payoff")
 
 
 def target(window: Window) -> Array:
