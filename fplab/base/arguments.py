@@ -4,6 +4,7 @@ import operator
 import reprlib
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +37,8 @@ def reals(value: Any, name: str, *, finite: bool = True) -> Array:
 
 
 def number(value: Any, name: str, *, finite: bool = True) -> float:
+    if type(value) is float and isfinite(value):
+        return value
     array = reals(value, name, finite=finite)
     if array.ndim:
         raise InputError(f"{name} = {reprlib.repr(value)} must be one number.")

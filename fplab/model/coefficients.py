@@ -14,6 +14,7 @@ import numpy as np
 
 from fplab.base import arguments
 from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
 from fplab.base.errors import InputError
 from fplab.model import callables, formula, slopes
 from fplab.model.domain import ABSORBING, Interval
@@ -75,6 +76,14 @@ def _constant(sigma: list[Entries], x: Coordinates) -> bool:
     )
 
 
+@kernel
+def _finite(values: Array) -> bool:
+    wrong = 0
+    for k in range(len(values)):
+        wrong += not abs(values[k]) < np.inf
+    return wrong == 0
+
+
 def _is_zero(entry: Any) -> bool:
     return isinstance(entry, float) and entry == 0
 
@@ -88,11 +97,11 @@ class Coefficients:
     given_noise: list[Tree] | Callable[..., Any]
     stratonovich: bool
 
-    @property
+    @cached_property
     def dim(self) -> int:
         return len(self.domain)
 
-    @property
+    @cached_property
     def from_formulas(self) -> bool:
         return not (callable(self.given_drift) or callable(self.given_noise))
 
@@ -210,7 +219,7 @@ class Coefficients:
         values = np.empty((len(entries), *np.broadcast(*x, t).shape))
         for row, entry in zip(values, entries, strict=True):
             row[...] = entry
-        if strict and not np.isfinite(values).all():
+        if strict and not _finite(values.reshape(-1)):
             entry, *index = np.argwhere(~np.isfinite(values))[0]
             *where, when = stacked([*x, t])[tuple(index)]
             raise InputError(

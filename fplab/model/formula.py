@@ -334,7 +334,8 @@ class Program:
     def __call__(self, *variables: Any) -> list[Any]:
         """Each tree's value. The variables broadcast, and a value has only the axes it needs."""
         values = [*variables, *self._constants]
-        with np.errstate(all="ignore"):
-            for slot, operation, arguments in self._steps:
-                values[slot] = _OPERATIONS[operation][0](*[values[k] for k in arguments])
+        if self._steps:
+            with np.errstate(all="ignore"):
+                for slot, operation, arguments in self._steps:
+                    values[slot] = _OPERATIONS[operation][0](*[values[k] for k in arguments])
         return [values[k] for k in self._results]

@@ -6,14 +6,15 @@ Each term of the sum is a cluster of points. Node j is at ξ = j, and the ends a
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import asinh, copysign, hypot, ulp
+from operator import truediv
 from typing import Any
 
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import inlined, kernel
+from fplab.base.compiled import exact_kernel, inlined, kernel
+from fplab.base.lazy import lazy
 from fplab.model.domain import ABSORBING, OPEN, PERIODIC, REFLECTING
 from fplab.solver.stencils import REACH, end_weights
 
@@ -67,6 +68,23 @@ def _positions(packed: Array, targets: Array) -> Array:
     return out
 
 
+@kernel
+def _scaled(packed: Array, n: int) -> Array:
+    """The map, changed in place to one that runs from −½ to n − ½."""
+    low, high = to_index(packed, packed[LOWER])[0], to_index(packed, packed[UPPER])[0]
+    scale = n / (high - low)
+    packed[LEVEL], packed[OFFSET] = packed[LEVEL] * scale, -0.5 - low * scale
+    for k in range(CLUSTERS + 2, len(packed), 3):
+        packed[k] *= scale
+    return packed
+
+
+@exact_kernel
+def _even(lower: float, upper: float, n: int, targets: Array) -> Array:
+    """x at each ξ of equal cells."""
+    return lower + (targets + 0.5) * ((upper - lower) / n)
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """n cells from `lower` to `upper`. `level` and the strengths count only in their ratio.
@@ -88,17 +106,12 @@ class Axis:
     def uniform(self) -> bool:
         return not len(self.clusters)
 
-    @cached_property
+    @lazy
     def packed(self) -> Array:
         if self.uniform:
             return np.array([self.lower, self.upper, self.n / (self.upper - self.lower), -0.5])
-        packed = np.array([self.lower, self.upper, self.level, 0, *self.clusters.ravel()])
-        low, high = _indices(packed, packed[:2].copy())[0]
-        scale = self.n / (high - low)
-        packed[LEVEL] *= scale
-        packed[CLUSTERS + 2 :: 3] *= scale
-        packed[OFFSET] = -0.5 - low * scale
-        return packed
+        given = [self.lower, self.upper, self.level, 0.0, *self.clusters.ravel().tolist()]
+        return _scaled(np.array(given), self.n)
 
     def index(self, x: Array) -> Array:
         """ξ at each x."""
@@ -106,20 +119,27 @@ class Axis:
 
     def position(self, index: Array) -> Array:
         """x at each ξ, inside the axis or beyond it."""
+        targets = np.ascontiguousarray(index, float)
         if self.uniform:
-            return self.lower + (index + 0.5) * ((self.upper - self.lower) / self.n)
-        return _positions(self.packed, np.ascontiguousarray(index, float))
+            return _even(float(self.lower), float(self.upper), self.n, targets)
+        return _positions(self.packed, targets)
 
-    @cached_property
+    @lazy
     def nodes(self) -> Array:
-        return self.position(np.arange(self.n))
+        return self.position(np.arange(float(self.n)))
 
-    @cached_property
+    @lazy
     def metric(self) -> Array:
         """dξ/dx, the cells per unit length, and d²ξ/dx², at the nodes."""
         return _indices(self.packed, self.nodes)[1:]
 
-    @cached_property
+    @property
+    def finest(self) -> float:
+        """At least the most cells per unit length."""
+        _, _, level, _, *rest = self.packed.tolist()
+        return float(level + sum(map(truediv, rest[2::3], rest[1::3])))
+
+    @lazy
     def in_core(self) -> Array:
         if not len(self.cores):
             return np.zeros(self.n, bool)
@@ -146,7 +166,7 @@ class Axis:
             factor = factor * (1 + reach / np.hypot(x - place, half / 16)) ** power
         return factor
 
-    @cached_property
+    @lazy
     def weights(self) -> Array:
         """What each cell's mass counts in an integral; it is one but near an absorbing wall."""
         weights = np.ones(self.n)
@@ -161,11 +181,11 @@ class Axis:
         edges[0], edges[-1] = self.lower, self.upper
         return edges
 
-    @cached_property
+    @lazy
     def faces(self) -> Array:
         return self.divided(self.n)
 
-    @cached_property
+    @lazy
     def ghosts(self) -> Array:
         """For the REACH cells beyond each end: the cell that each copies, its sign in a density,
         and its sign in a flux."""

@@ -15,36 +15,45 @@ from fplab.solver.operator import Operator, aligned, workspace
 #: Terms are summed into the frames this many at a time, to save trips to memory.
 _BATCH = 8
 _TOGETHER = 3
+#: A batch is left out of a frame to which it adds less than this share of what is small.
+_NOTHING = 1e-3
+#: Terms further above the start than this would cancel, and leave their rounding in the tails.
+CANCELLING = 15.0
 
 
 @kernel
 def _coefficients(times: Array, centre: float, size: float, shape: float, terms: int) -> Array:
-    """exp(τz) = Σ_k c_k F_k(z) at each τ, with z = size · (w + shape/w) − centre and
-    F_k = w^k + (shape/w)^k. The c_k are Bessel functions, found backwards by Miller's method."""
-    out = np.zeros((-(-len(times) // _TOGETHER) * _TOGETHER, terms))
+    """exp(τz) = Σ_k c_k F_k(z), as (k, τ), with z = size · (w + shape/w) − centre and
+    F_k = w^k + (shape/w)^k. The c_k are Bessel functions, whose ratios are stable backwards."""
+    count = -(-(len(times) + _TOGETHER - 1) // LANES) * LANES
+    out, z, total = np.zeros((terms + 1, count)), np.zeros(count), np.ones(count)
     for m in range(len(times)):
-        z, c = times[m] * size, out[m]
-        if z == 0:
-            c[0] = 0.5
-            continue
-        later, current = 0.0, 1e-200
-        for k in range(terms - 1, -1, -1):
-            c[k] = current
-            later, current = current, k / z * current + shape * later
-            if abs(current) > 1e100:
-                scale = 1e-200 / abs(current)
-                later, current = later * scale, current * scale
-                for j in range(k, terms):
-                    c[j] *= scale
-        c[0] /= 2
-        # At z = 0 the sum is one, and that is what conserves mass.
-        before, at_zero, total = 2.0, centre / size, 2 * c[0]
-        for k in range(1, terms):
-            total += c[k] * at_zero
-            before, at_zero = at_zero, centre / size * at_zero - shape * before
+        z[m] = times[m] * size
+    for k in range(terms - 1, 0, -1):
+        for at in range(0, count, LANES):
+            reach, later = load(z, at), load(out, (k + 1) * count + at)
+            store(out, k * count + at, reach / (float(k) + shape * reach * later))
+    # At z = 0 the sum is one, and that is what conserves mass.
+    before, at_zero = 2.0, centre / size
+    out[0] = 1
+    for k in range(1, terms):
+        for at in range(0, count, LANES):
+            c = load(out, k * count + at) * load(out, (k - 1) * count + at)
+            store(out, k * count + at, c)
+            store(total, at, load(total, at) + at_zero * c)
+        before, at_zero = at_zero, centre / size * at_zero - shape * before
+        if k % _BATCH == 0:
+            for m in range(count):
+                if abs(out[k, m]) > 1e100:
+                    total[m] *= 1e-100
+                    for j in range(k + 1):
+                        out[j, m] *= 1e-100
+    for at in range(0, count, LANES):
+        store(out, at, 0.5 * load(out, at))
+        scale = 1.0 / load(total, at)
         for k in range(terms):
-            c[k] /= total
-    return out
+            store(out, k * count + at, scale * load(out, k * count + at))
+    return out[:terms]
 
 
 @kernel
@@ -56,20 +65,24 @@ def advance(
     start: Array,
     small: Array,
 ) -> tuple[Array, float]:
-    """The masses at each of `times`, and the largest term over `small`.
+    """The masses at each of `times`, and the largest term over the start, both in units of `small`.
 
-    The series stops once its terms are below `small` in every cell. If that takes more than
-    `terms`, the largest term is given as infinite.
+    The series stops once its terms are below `small` in every cell, and so is right whether or not
+    the ellipse holds the spectrum. If that takes more than `terms`, or the terms grow so far that
+    their rounding would show, the largest is given as infinite.
     """
     _, _, rows, width = op.terms.shape
     centre, real, imaginary = ellipse
     size, shape = (real + imaginary) / 2, (real - imaginary) / (real + imaginary)
     cells, work, weights = rows * width, workspace(op), np.full(1, 1 / size)
     table = _coefficients(times, centre, size, shape, -(-terms // _BATCH) * _BATCH)
-    ring, sums = aligned(_BATCH * cells), aligned(len(table) * cells)
+    count, peak = len(times), np.abs(table[:, len(times) - 1]).argmax()
+    ring, sums = aligned(_BATCH * cells), aligned(-(-count // _TOGETHER) * _TOGETHER * cells)
+    keen = aligned(cells)
     for i in range(rows):
         for j in range(op.columns):
-            ring[i * width + j] = 2 * start[i, j]
+            ring[i * width + j], keen[i * width + j] = 2 * start[i, j], 1 / small[i, j]
+    first = height = max(_height(ring, keen), 1.0)
     largest, taken, term = 0.0, 0, np.inf
     while taken < terms:
         for k in range(max(taken, 1), taken + _BATCH):
@@ -86,47 +99,52 @@ def advance(
                     ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
                 )
             act(op, weights, ring[last:], ring[now:], work)
-        _gather(table, taken, ring, sums)
+        earlier, height = height, _height(ring[(_BATCH - 1) * cells :], keen)
+        _gather(table[taken:], _NOTHING / max(earlier, height), ring, sums)
         taken += _BATCH
-        term, latest = 0.0, ring[(_BATCH - 1) * cells :]
-        for i in range(rows):
-            for j in range(op.columns):
-                term = max(term, abs(latest[i * width + j]) / small[i, j])
-        current = ahead = 0.0
-        for m in range(len(times)):
-            current = max(current, abs(table[m, taken - 2]), abs(table[m, taken - 1]))
-        for k in range(taken, table.shape[1]):
-            ahead = max(ahead, abs(table[len(times) - 1, k]))
-        term *= current
+        current = 0.0
+        for m in range(count):
+            current = max(current, abs(table[taken - 2, m]), abs(table[taken - 1, m]))
+        term = height * current
         largest = max(largest, term)
-        if not (term > 1 or ahead > current):
+        if not (term > 1 or taken <= peak) or term > CANCELLING * first:
             break
-    frames = np.empty((len(times), rows, op.columns))
-    for m in range(len(times)):
-        for i in range(rows):
-            into, source = frames[m, i], sums[m * cells + i * width :]
-            for j in range(op.columns):
-                into[j] = source[j]
-    return frames, largest if term <= 1 else np.inf
+    # The frames take the place of the sums, as new memory costs more than the copy.
+    for row in range(count * rows if op.columns < width else 0):
+        for j in range(0, width - LANES, LANES):
+            store(sums, row * op.columns + j, load(sums, row * width + j))
+        for j in range(width - LANES, op.columns):
+            sums[row * op.columns + j] = sums[row * width + j]
+    frames = sums[: count * start.size].reshape(count, rows, op.columns)
+    return frames, largest / first if term <= 1 else np.inf
 
 
 @unmanaged
-def _gather(table: Array, first: int, ring: Array, sums: Array) -> None:
+def _height(values: Array, keen: Array) -> float:
+    height = 0.0
+    for at in range(len(keen)):
+        height = max(height, abs(values[at]) * keen[at])
+    return height
+
+
+@unmanaged
+def _gather(table: Array, least: float, ring: Array, sums: Array) -> None:
     """Add a batch of terms to each frame, three frames at a time so that they share the loads."""
     cells = len(ring) // _BATCH
     for begin in range(0, cells, 32 * LANES):
-        for m in range(0, len(table), _TOGETHER):
-            a, b, c = table[m, first:], table[m + 1, first:], table[m + 2, first:]
+        for m in range(0, len(sums) // cells, _TOGETHER):
             size = 0.0
             for k in range(_BATCH):
-                size = max(size, abs(a[k]), abs(b[k]), abs(c[k]))
-            if size < 1e-26:
+                size = max(size, abs(table[k, m]), abs(table[k, m + 1]), abs(table[k, m + 2]))
+            if size < least:
                 continue
             for at in range(m * cells + begin, m * cells + min(begin + 32 * LANES, cells), LANES):
                 x, y, z = load(sums, at), load(sums, at + cells), load(sums, at + 2 * cells)
                 for k in range(_BATCH):
                     term = load(ring, (k - m) * cells + at)
-                    x, y, z = x + a[k] * term, y + b[k] * term, z + c[k] * term
+                    x = x + table[k, m] * term
+                    y = y + table[k, m + 1] * term
+                    z = z + table[k, m + 2] * term
                 store(sums, at, x)
                 store(sums, at + cells, y)
                 store(sums, at + 2 * cells, z)

@@ -31,7 +31,7 @@ class Features:
     need: Need | None = None
     _seen: tuple[float, float] = (0.0, 0.0)
 
-    def look(self, axes: tuple[Axis, ...], times: Array) -> bool:
+    def look(self, axes: tuple[Axis, ...], times: list[float]) -> bool:
         """Survey the surroundings of a mesh, unless that is done. Says if anything turned up."""
         axis, (low, high) = axes[self.axis], self._seen
         width = axis.upper - axis.lower
@@ -53,9 +53,9 @@ class Features:
             if interval.periodic:
                 x = confinement.wrapped(x[:, None], [interval])[:, 0]
             points = [x, *(line[:, None] for line in others)][:: 1 - 2 * self.axis]
-            values = self.coefficients.sampled(points, times[:, None, None], strict=False).reshape(
-                -1, len(x)
-            )
+            values = self.coefficients.sampled(
+                points, np.reshape(times, (-1, 1, 1)), strict=False
+            ).reshape(-1, len(x))
             return np.where(np.isfinite(values), values, 0)[slice(None) if lines is None else lines]
 
         def allowed(values: Array, lines: Any) -> Array:

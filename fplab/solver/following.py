@@ -16,6 +16,7 @@ from fplab.solver.march import Job, Leg, march, show
 from fplab.solver.mesh import Mesh
 from fplab.solver.opening import Opening
 from fplab.solver.outflow import WALLS
+from fplab.solver.speeding import limited
 from fplab.solver.stepping import Stepper
 
 _NO_TALLIES = np.zeros((2, len(WALLS) + 1))
@@ -47,6 +48,8 @@ class _Follower:
 
     def follow(self, leg: Leg, mesh: Mesh, values: Array) -> Pair:
         slab, count, rough = leg.slab, len(leg.slab.terms) - 1, leg.tally is not None
+        # In wider cells the same limit is a higher speed, so any effect that it has would show.
+        values = limited(mesh, values, leg.limit)
         course = self.stepper.evolve(mesh, leg.window, values, self.source(mesh), count, rough)
         self.source = Frame(at_rest(mesh, leg.window.length), course.frames[-1].copy()).on
         terms = series.combine(series.nodes(count)[1], course.frames)

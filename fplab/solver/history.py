@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fplab.base import threads
 from fplab.base.arguments import Array
+from fplab.base.lazy import lazy
 from fplab.solver import interpolation, series
 from fplab.solver.mesh import Mesh
 from fplab.solver.outflow import WALLS
@@ -22,13 +22,13 @@ class Frame:
     mesh: Mesh
     values: Array
 
-    @cached_property
+    @lazy
     def padded(self) -> Array:
         return self.mesh.padded(self.values[None])
 
-    @cached_property
+    @lazy
     def mass(self) -> float:
-        return float((self.values * self.mesh.measure).sum())
+        return self.mesh.mass(self.values)
 
     def evaluate(self, x: Array) -> Array:
         """The density and its gradient, as (n, 1 + d)."""
@@ -48,7 +48,8 @@ class Frame:
         if mesh is self.mesh:
             return self.values
         values = self.on_lines([axis.nodes for axis in mesh.axes])
-        return values * (self.mass / (values * mesh.measure).sum())
+        values *= self.mass / np.float64(mesh.mass(values))
+        return values
 
 
 def at_rest(mesh: Mesh, elapsed: float) -> Mesh:
@@ -86,7 +87,7 @@ class Slab:
     #: If a wall absorbs, those of the flux through each, as (term, wall).
     outflow: Array | None = None
 
-    @cached_property
+    @lazy
     def tally(self) -> Array:
         return tally(self.mesh, self.terms, self.outflow, self.t1 - self.t0)
 
@@ -117,7 +118,7 @@ class History:
     #: The tally of the time before the first slab.
     early: Array
 
-    @cached_property
+    @lazy
     def _cuts(self) -> list[float]:
         return [slab.t1 for slab in self.slabs[:-1]]
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store
+from fplab.base.compiled import LANES, inlined, kernel, store
 from fplab.solver.mesh import Mesh
+from fplab.solver.operator import even_difference
 from fplab.solver.stencils import REACH, roughness
 from fplab.solver.targets import Targets
 
@@ -63,41 +64,46 @@ def _profiles(
     (count, height, pitch), (rows, columns) = padded.shape, volumes.shape
     pad = (height - rows) // 2
     found = np.zeros((4, count, rows)), np.zeros((4, count, columns))
-    errors = np.zeros(columns + LANES)
+    errors, floors, rough = np.zeros(columns + LANES), np.empty(columns), np.empty(columns)
+    filled, misses, masses = np.empty(columns), np.empty(columns), np.empty(columns)
+    # The loops over a row have no branches, so that they are vectorised.
     for k in range(count):
         level, mass, noise = scales[0, k], scales[2, k], -scales[3, k]
-        for side in range(pad == 0, 2):
-            out, stride, heaviest = found[side], 1 if side else pitch, 0.0
-            for i in range(rows):
-                start = (k * height + i + pad) * pitch + REACH
+        for i in range(rows):
+            start, p, volume = (
+                (k * height + i + pad) * pitch + REACH,
+                padded[k, i + pad],
+                volumes[i],
+            )
+            for j in range(columns):  # in a heavy tail the cells are vast
+                floors[j] = min(depth * level, 0.1 * tol * mass / volume[j])
+                # Ripples that earlier slabs left behind show as negative values. Neither more
+                # points nor a wider box would remove them.
+                ripple = min(noise, 0.05 * floors[j])
+                filled[j] = p[REACH + j] / max(edge * floors[j], 2 * ripple)
+            for side in range(pad == 0, 2):
+                stride, share = 1 if side else pitch, shares[side]
                 for j in range(0, columns, LANES):
-                    error = weights[0] * load(padded, start + j)
-                    for r in range(1, REACH + 1):
-                        pair = load(padded, start + j + r * stride) + load(
-                            padded, start + j - r * stride
-                        )
-                        error = error + weights[r] * pair
-                    store(errors, j, error)
+                    store(errors, j, even_difference(padded, start + j, stride, weights))
+                forgiven = 0.15 * tail * (share < 1)
                 for j in range(columns):
-                    if cores[1 - side][i if side else j]:
-                        continue
-                    p, volume, cell = padded[k, i + pad, j + REACH], volumes[i, j], j if side else i
-                    floor = depth * level
-                    if floor * volume > 0.1 * tol * mass:  # in a heavy tail the cells are vast
-                        floor = 0.1 * tol * mass / volume
-                    # Ripples that earlier slabs left behind show as negative values. Neither more
-                    # points nor a wider box would remove them.
-                    ripple = min(noise, 0.05 * floor)
-                    out[1, k, cell] = max(out[1, k, cell], p / max(edge * floor, 2 * ripple))
-                    if abs(p) > _FAINT * floor:
-                        miss = (
-                            abs(errors[j]) - 0.2 * ripple - 0.15 * tail * floor * (shares[side] < 1)
-                        )
-                        out[0, k, cell] = max(
-                            out[0, k, cell], miss / (tail * (shares[side] * abs(p) + floor))
-                        )
-                        out[2, k, cell] += abs(errors[j]) * volume
-                        out[3, k, cell] += p * volume
+                    size, error, floor = abs(p[REACH + j]), abs(errors[j]), floors[j]
+                    counts = 1.0 if size > _FAINT * floor else 0.0
+                    miss = error - 0.2 * min(noise, 0.05 * floor) - forgiven * floor
+                    rough[j] = counts * miss / (tail * (share * size + floor))
+                    misses[j], masses[j] = (
+                        counts * error * volume[j],
+                        counts * p[REACH + j] * volume[j],
+                    )
+                if side == 0:
+                    _along_row(found[0][:, k, i], cores[1], rough, filled, misses, masses)
+                elif not cores[0][i]:
+                    _raise(found[1][0, k], rough)
+                    _raise(found[1][1, k], filled)
+                    _add(found[1][2, k], misses)
+                    _add(found[1][3, k], masses)
+        for out in found:
+            heaviest = 0.0
             for cell in range(out.shape[2]):
                 heaviest = max(heaviest, out[3, k, cell])
             for cell in range(out.shape[2]):
@@ -105,18 +111,36 @@ def _profiles(
     return found
 
 
+@inlined
+def _along_row(
+    out: Array, in_core: Array, rough: Array, filled: Array, misses: Array, masses: Array
+) -> None:
+    roughest = fullest = miss = mass = 0.0
+    for j in range(len(rough)):
+        counts = 0.0 if in_core[j] else 1.0
+        roughest, fullest = max(roughest, counts * rough[j]), max(fullest, counts * filled[j])
+        miss, mass = miss + counts * misses[j], mass + counts * masses[j]
+    out[0], out[1], out[2], out[3] = roughest, fullest, miss, mass
+
+
+@inlined
+def _raise(out: Array, values: Array) -> None:
+    for j in range(len(values)):
+        out[j] = max(out[j], values[j])
+
+
+@inlined
+def _add(out: Array, values: Array) -> None:
+    for j in range(len(values)):
+        out[j] += values[j]
+
+
 def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:
     """The error of the series in time over what is allowed, from its last two terms."""
-    floor = targets.depth * scales[0].min()
-    return _haste(
-        mesh.levelled(frames),
-        mesh.levelled(series[-2:]),
-        mesh.sizes,
-        mesh.in_core,
-        floor,
-        targets.tail,
-        targets.bulk * scales[1].min(),
-    )
+    level, heaviest = map(min, scales[:2].tolist())
+    limits = targets.depth * level, targets.tail, targets.bulk * heaviest
+    last = mesh.levelled(series[-2:])
+    return _haste(mesh.levelled(frames), last, mesh.sizes, mesh.in_core, *limits)
 
 
 @kernel
@@ -132,9 +156,8 @@ def _haste(
     worst, middle = 0.0, len(frames) // 2
     for i in range(volumes.shape[0]):
         for j in range(volumes.shape[1]):
-            if in_core[i, j]:
-                continue
             least = min(abs(frames[0, i, j]), abs(frames[middle, i, j]), abs(frames[-1, i, j]))
             error = abs(series[-1, i, j]) + 0.25 * abs(series[-2, i, j])
-            worst = max(worst, error / min(tail * (least + floor), bulk / volumes[i, j]))
+            miss = error * max(1 / (tail * (least + floor)), volumes[i, j] / bulk)
+            worst = max(worst, 0.0 if in_core[i, j] else miss)
     return worst

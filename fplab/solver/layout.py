@@ -1,6 +1,7 @@
 """Meshes for one problem: fitted to each slab's needs within the domain, or fixed by the user."""
 
 from dataclasses import replace
+from math import prod, ulp
 
 import numpy as np
 
@@ -46,28 +47,27 @@ class Layout:
         """The mesh for a slab. It is the `source`, the last slab's, if that will do."""
         if self.fixed:
             return self.fixed
-        times = t + np.array([length / 2, 0.37 * (self.t1 - t), 0.93 * (self.t1 - t)])
+        times = [t + length / 2, t + 0.37 * (self.t1 - t), t + 0.93 * (self.t1 - t)]
         times = times if self.coefficients.may_use_time else times[:1]
         for _ in range(3):
             axes = tuple(self._axis(k, needs, times[0], length, rough) for k in range(len(needs)))
             if source and all(new is old for new, old in zip(axes, source.axes, strict=True)):
                 return source
-            if np.prod([float(axis.n) for axis in axes]) > MOST_POINTS:
+            if prod([axis.n for axis in axes]) > MOST_POINTS:
                 sizes, when = " × ".join(f"{a.n:,}" for a in axes), f" at t = {t:.6g}" * bool(t)
                 raise OverBudget(
                     f"The density needs a grid of {sizes} points{when}, and the limit is "
                     f"{MOST_POINTS:,}: it is too fine for its extent."
                 )
             _refuse_unplaceable(axes, t)
-            stiff, self._stiff = self._stiff, Mesh(axes).stiff
+            mesh = Mesh(axes)
+            stiff, self._stiff = self._stiff, mesh.stiff
             if (
                 not sum(known.look(axes, times) for known in self._features)
                 and stiff == self._stiff
             ):
                 break
-        if source and any(len(axis.cores) for axis in axes):
-            axes = tuple(map(sheltered, axes, source.axes))
-        return Mesh(axes)
+        return Mesh(tuple(map(sheltered, axes, source.axes))) if source and mesh.pinned else mesh
 
     def _axis(self, k: int, needs: list[Need], t: float, length: float, rough: bool) -> Axis:
         need, known, interval = needs[k], self._features[k], self.coefficients.domain[k]
@@ -130,7 +130,7 @@ class Layout:
         spare: list[Pin] = []
         for side, position in enumerate((interval.lower, interval.upper)):
             gap = (box[side] - position) * (1 - 2 * side)
-            if interval.periodic or gap > 0.1 * (need.upper - need.lower):
+            if gap > 0.1 * (need.upper - need.lower) or interval.periodic:
                 continue
             cell = min(need.cell(position), (interval.upper - interval.lower) / FEWEST_CELLS)
             reach = min(30 * cell, interval.upper - interval.lower)
@@ -181,6 +181,8 @@ class Layout:
 
 def _refuse_unplaceable(axes: tuple[Axis, ...], t: float) -> None:
     for axis in axes:
+        if ulp(max(-axis.lower, axis.upper)) * axis.finest <= 0.01:
+            continue
         if (cramped := np.spacing(np.abs(axis.nodes)) * axis.metric[0] > 0.01).any():
             raise Unresolved(
                 f"At t = {t:.6g} the density near {axis.nodes[cramped][0]:.9g} is narrower than "

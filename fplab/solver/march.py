@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from math import isfinite, ulp
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from fplab.solver.mesh import Mesh
 from fplab.solver.needs import Need
 from fplab.solver.opening import Opening
 from fplab.solver.planning import SLACK, Showing
+from fplab.solver.speeding import Governor
 from fplab.solver.stepping import Course, Stepper
 from fplab.solver.targets import Targets
 from fplab.solver.window import Window, open_window
@@ -59,6 +62,8 @@ class Leg(NamedTuple):
     slab: Slab
     window: Window
     tally: Array | None
+    #: On the drift, in cells per unit time.
+    limit: float
 
 
 class _Trial(NamedTuple):
@@ -73,7 +78,7 @@ class _Trial(NamedTuple):
 
     @property
     def sound(self) -> bool:
-        return all(showing.worst.max() <= SLACK for showing in self.showings)
+        return all(showing.sound for showing in self.showings)
 
     @property
     def began_well(self) -> bool:
@@ -83,17 +88,21 @@ class _Trial(NamedTuple):
 def march(job: Job, opening: Opening) -> Iterator[Leg]:
     t, t1, stepper = opening.time, job.span[1], Stepper(job.targets, job.budget)
     source, needs, length, rough = opening.on, opening.needs, opening.length, opening.rough
-    mesh, ideal, mass = opening.after, None, 1.0
+    mesh, ideal, mass, governor = opening.after, None, 1.0, Governor()
     while t < t1:
         try:
-            mesh, trial = _slab(job, stepper, source, needs, mesh, t, length, rough)
+            mesh, trial, limit = _slab(
+                job, stepper, governor, source, needs, mesh, t, length, rough
+            )
         except Unresolved:
             # After a pulse has left, the rest may be nothing but what was once its cut-off tail.
             if mass < 1e-3 * job.targets.tol:
                 return
             raise
         window, course = trial.window, trial.course
-        yield Leg(Slab(t, window.t1, mesh, trial.terms, course.outflow), window, course.tally)
+        yield Leg(
+            Slab(t, window.t1, mesh, trial.terms, course.outflow), window, course.tally, limit
+        )
         end = Frame(at_rest(mesh, window.length), course.frames[-1].copy())
         if not mesh.closed and (mass := end.mass) < _EXTINCT:
             return
@@ -126,16 +135,17 @@ def _share_of(left: float, length: float) -> float:
 def _slab(
     job: Job,
     stepper: Stepper,
+    governor: Governor,
     source: Callable[[Mesh], Array],
     needs: list[Need],
     last: Mesh | None,
     t: float,
     length: float,
     rough: bool,
-) -> tuple[Mesh, _Trial]:
+) -> tuple[Mesh, _Trial, float]:
     t1, before, failed = job.span[1], None, list[tuple[int, float]]()
     for _ in range(_TRIES):
-        if length < 64 * np.spacing(abs(t)):
+        if length < 64 * ulp(t):
             raise Unresolved(
                 f"At t = {t:.9g} the density changes faster than float64 counts time. The SDE "
                 "may blow up or press mass into a point: end earlier. If t0 is large, make it zero."
@@ -145,14 +155,16 @@ def _slab(
         window, values = open_window(
             job.coefficients, mesh, t, end, job.span, job.targets.coefficients
         )
-        course = stepper.evolve(
-            mesh, window, values, source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff], rough
+        p, count = source(mesh), TERMS[mesh.dim == 2 and not mesh.stiff]
+        evolve = partial(stepper.evolve, mesh, window, p=p, count=count, rough=rough)
+        course, limit = governor.run(
+            evolve, mesh, values, p, window.length * (not rough), job.layout.targets
         )
         trial = _judge(job, mesh, window, course)
         if not (trial.sound or rough) and trial.haste <= _HASTE:
             trial = _cut_short(job, mesh, trial)
         if trial.sound and trial.haste <= _HASTE:
-            return mesh, trial
+            return mesh, trial, limit
         if trial.haste <= _HASTE:
             roughest = max(showing.worst[:, 0].max() for showing in trial.showings)
             if any(mesh.size > 30 * size and roughest > was / 2 > SLACK for size, was in failed):
@@ -200,7 +212,7 @@ def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
     terms = series.combine(series.nodes(count)[1], frames)
     seen = frames[[-1, -1, -1]] if rough else series.combine(series.thirds(count), frames)
     showings, scales = show(job.layout, mesh, seen, course.damped)
-    if not np.isfinite(scales[2, -1]):
+    if not isfinite(scales[2, -1]):
         raise Unresolved(f"The density overflowed after t = {window.t0:.6g}. Does the SDE blow up?")
     haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
     haste = min(haste, 1e100)

@@ -3,8 +3,7 @@
 Kernels see every field as (rows, columns): x runs down and y across in 2D, and 1D is one row.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -14,6 +13,7 @@ from fplab.base import arguments
 from fplab.base.arguments import Array
 from fplab.base.compiled import inlined, kernel
 from fplab.base.errors import InputError
+from fplab.base.lazy import lazy
 from fplab.model.domain import ABSORBING
 from fplab.solver.axis import Axis
 from fplab.solver.stencils import REACH
@@ -50,67 +50,72 @@ class Grid:
 @dataclass(frozen=True, eq=False)
 class Mesh:
     axes: tuple[Axis, ...]
+    dim: int = field(init=False)
+    #: The axis of the rows and that of the columns.
+    sides: tuple[Axis, Axis] = field(init=False)
+    shape: tuple[int, int] = field(init=False)
+    size: int = field(init=False)
+    moving: bool = field(init=False)
+    #: Whether either axis has a core.
+    pinned: bool = field(init=False)
+    #: Whether no mass leaves, other than the negligible amount at an open end.
+    closed: bool = field(init=False)
 
-    @property
-    def dim(self) -> int:
-        return len(self.axes)
-
-    @cached_property
-    def sides(self) -> tuple[Axis, Axis]:
-        """The axis of the rows and that of the columns."""
-        return (_SINGLE_ROW, *self.axes)[-2:]  # type: ignore[return-value]
-
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return self.sides[0].n, self.sides[1].n
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    @cached_property
-    def moving(self) -> bool:
-        return any(axis.speed for axis in self.axes)
+    def __post_init__(self) -> None:
+        down, across = sides = (_SINGLE_ROW, *self.axes)[-2:]
+        vars(self).update(
+            dim=len(self.axes),
+            sides=sides,
+            shape=(down.n, across.n),
+            size=down.n * across.n,
+            moving=bool(down.speed or across.speed),
+            pinned=bool(len(down.cores) or len(across.cores)),
+            closed=ABSORBING not in down.ends + across.ends,
+        )
 
     def oriented(self, parts: list[Array]) -> list[Array]:
         """One array for each axis, turned so that they broadcast to the mesh's shape."""
         return [parts[0][None, :]] if self.dim == 1 else [parts[0][:, None], parts[1][None, :]]
 
-    @cached_property
+    @lazy
     def coordinates(self) -> list[Array]:
         return self.oriented([axis.nodes for axis in self.axes])
 
-    @cached_property
+    @lazy
     def volumes(self) -> Array:
-        return 1 / (self.sides[0].metric[0][:, None] * self.sides[1].metric[0])
+        return _volumes(self.sides[0].metric, self.sides[1].metric)
 
-    @cached_property
+    @lazy
     def typical_volume(self) -> float:
         return float(np.median(self.volumes))
 
-    @cached_property
+    @lazy
     def measure(self) -> Array:
         """The weights that integrate a density."""
         if self.closed:
             return self.volumes
         return self.volumes * self.sides[0].weights[:, None] * self.sides[1].weights
 
+    def mass(self, values: Array) -> float:
+        """The integral of a density at the nodes."""
+        return float(_dot(values.ravel(), self.measure.ravel()))
+
     def swell(self, x: list[Array]) -> Any:
         return prod(axis.swell(c) for axis, c in zip(self.axes, x, strict=True) if len(axis.cores))
 
-    @cached_property
+    @lazy
     def _swell(self) -> Any:
         return self.swell(self.coordinates)
 
-    @cached_property
+    @lazy
     def _swollen(self) -> bool:
-        return any(len(axis.cores) and axis.cores[:, 4].any() for axis in self.axes)
+        return self.pinned and any(axis.cores[:, 4].any() for axis in self.axes)
 
     def levelled(self, fields: Array) -> Array:
         """Densities without their swell."""
         return fields / self._swell if self._swollen else fields
 
-    @cached_property
+    @lazy
     def sizes(self) -> Array:
         """What turns a levelled density into cell masses."""
         return self.volumes * self._swell if self._swollen else self.volumes
@@ -120,21 +125,18 @@ class Mesh:
         measure = self.measure * self._swell if self._swollen else self.measure
         return levels(self.levelled(fields), self.sizes, measure)
 
-    @cached_property
+    @lazy
     def in_core(self) -> Array:
+        if not self.pinned:
+            return np.zeros(self.shape, bool)
         return self.sides[0].in_core[:, None] | self.sides[1].in_core
 
-    @cached_property
+    @lazy
     def stiff(self) -> bool:
         """Whether it is 2D with cores so fine that it will need a factorisation."""
         return self.dim == 2 and any(
             a.cores[:, 1].min(initial=np.inf) < 1e-3 * (a.upper - a.lower) for a in self.axes
         )
-
-    @property
-    def closed(self) -> bool:
-        """Whether no mass leaves, other than the negligible amount at an open end."""
-        return all(ABSORBING not in axis.ends for axis in self.axes)
 
     def cells(self, x: Array) -> Array:
         """The sides of a cell at each of (n, d) points."""
@@ -156,7 +158,7 @@ class Mesh:
         """The same map with more cells, on which a product of resolved functions is resolved."""
         return Mesh(tuple(replace(a, n=max(int(factor * a.n), least)) for a in self.axes))
 
-    @cached_property
+    @lazy
     def points(self) -> Array:
         """The nodes, as (size, d)."""
         return np.column_stack([np.broadcast_to(c, self.shape).ravel() for c in self.coordinates])
@@ -169,6 +171,24 @@ class Mesh:
         """Densities (k, rows, columns) with their ghost cells around them."""
         pad = REACH * (self.dim - 1)
         return _pad(fields, pad, self.sides[0].ghosts, self.sides[1].ghosts)
+
+
+@kernel
+def _dot(left: Array, right: Array) -> float:
+    """BLAS would round by its number of threads."""
+    found = 0.0
+    for k in range(len(left)):
+        found += left[k] * right[k]
+    return found
+
+
+@kernel
+def _volumes(down: Array, across: Array) -> Array:
+    out = np.empty((down.shape[1], across.shape[1]))
+    for i in range(down.shape[1]):
+        for j in range(across.shape[1]):
+            out[i, j] = 1 / (down[0, i] * across[0, j])
+    return out
 
 
 @inlined

@@ -20,6 +20,7 @@ from fplab.solver.stencils import REACH, Stencil
 #: Only an adjoint has the last two.
 U_DOWN, U_ACROSS, W_DOWN, W_ACROSS, MIXED, DAMP_DOWN, DAMP_ACROSS = range(7)
 DENSITY, FLUX = 1, 2  # rows of Axis.ghosts
+_HALF = REACH // 2
 
 
 class Operator(NamedTuple):
@@ -47,7 +48,7 @@ def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
     """From `values`: the entries of b and a at the nodes, as (entry, rank, rows, columns)."""
     down, across = mesh.sides
     terms, drift, present = _carry(values, down.metric, across.metric)
-    walled = any(end in (REFLECTING, ABSORBING) for axis in mesh.axes for end in axis.ends)
+    walled = not {REFLECTING, ABSORBING}.isdisjoint(down.ends + across.ends)
     return Operator(terms, drift, present, across.n, down.ghosts, across.ghosts, walled, *stencil)
 
 
@@ -98,12 +99,25 @@ def workspace(op: Operator) -> Array:
 def _add_first(
     out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
 ) -> None:
-    for j in range(0, n, LANES):
-        total = weights[0] * (load(flat, at + j + stride) - load(flat, at + j - stride))
-        for k in range(1, REACH):
-            step = (k + 1) * stride
-            total = total + weights[k] * (load(flat, at + j + step) - load(flat, at + j - step))
-        store(out, to + j, load(out, to + j) + scale * total)
+    for j in range(at, at + n, LANES):
+        total = load(out, to - at + j)
+        # Along a row, offsets four apart share half of what they load.
+        for k in range(_HALF):
+            near, far = (k + 1) * stride, (k + 1 + _HALF) * stride
+            total = total + scale * weights[k] * (load(flat, j + near) - load(flat, j - near))
+            total = total + scale * weights[k + _HALF] * (load(flat, j + far) - load(flat, j - far))
+        store(out, to - at + j, total)
+
+
+@inlined
+def even_difference(flat: Array, at: int, stride: int, weights: Any) -> Any:
+    """A symmetric stencil at eight cells."""
+    total = weights[0] * load(flat, at)
+    for k in range(1, _HALF + 1):
+        near, far = k * stride, (k + _HALF) * stride
+        total = total + weights[k] * (load(flat, at + near) + load(flat, at - near))
+        total = total + weights[k + _HALF] * (load(flat, at + far) + load(flat, at - far))
+    return total
 
 
 @inlined
@@ -111,12 +125,7 @@ def _add_second(
     out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
 ) -> None:
     for j in range(0, n, LANES):
-        total = weights[0] * load(flat, at + j)
-        for k in range(1, REACH + 1):
-            total = total + weights[k] * (
-                load(flat, at + j + k * stride) + load(flat, at + j - k * stride)
-            )
-        store(out, to + j, load(out, to + j) + total)
+        store(out, to + j, load(out, to + j) + even_difference(flat, at + j, stride, weights))
 
 
 @unmanaged

@@ -81,7 +81,7 @@ def _mended(job: Job, begun: Opening) -> Iterator[Pair]:
     last, tol = None, job.targets.tol
     for pair in pairs(job, begun):
         gap = pair.gap
-        strained = gap and (gap.l1.max() > 0.9 * tol or (gap.disputed > depth * gap.level).any())
+        strained = gap and (gap.l1 > 0.9 * tol or gap.disputed > depth)
         if strained and last and not job.layout.fixed:
             job.layout.targets = targets = replace(job.targets, care=job.targets.care * _MENDING)
             job = replace(job, targets=targets)
@@ -110,13 +110,13 @@ def _gather(job: Job, begun: Opening, found: Iterator[Pair], t_min: float) -> tu
     # The gap is the shadow's error less the solution's, which at low orders is not much smaller.
     gain, stored, worst = min(shadow.COARSER**-targets.order - 1, 1), 0, 0.0
     for pair in found:
-        gone += pair.tallies[0, :-1].sum()
+        gone += sum(pair.tallies[0, :-1].tolist())
         if pair.gap is None or (begun.singular and pair.slab.t1 <= t_min):
             early += pair.tallies
             continue
         kept.append(pair)
         gaps.append(pair.gap)
-        unaccounted = abs(pair.gap.mass[-1] + gone - 1)
+        unaccounted = abs(pair.gap.mass + gone - 1)
         # The shadow shares the rounding of the coefficients.
         rounding = max(_ROUNDED * job.coefficients.grain, 1e-14)
         if rounding > max(targets.tol, 1e-14) and not job.layout.fixed:
@@ -124,7 +124,7 @@ def _gather(job: Job, begun: Opening, found: Iterator[Pair], t_min: float) -> tu
                 f"A callable gives float32, whose rounding is more than tol = {targets.tol:g} "
                 "allows. Compute it in float64, or use tol=1e-06."
             )
-        error = float(pair.gap.l1.max() / gain + unaccounted + begun.error + rounding)
+        error = float(pair.gap.l1 / gain + unaccounted + begun.error + rounding)
         worst = max(worst, error)
         if not (job.layout.fixed or error <= targets.tol):
             raise _Missed(

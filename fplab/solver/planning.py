@@ -90,7 +90,8 @@ class Showing:
         if len(axis.cores):
             self.rough[:, axis.in_core] = 0
         #: For each frame: the roughness, and the density at either end if that is open.
-        self.worst = _summary(self.rough, self.filled, opened)
+        self.worst, highest = _summary(self.rough, self.filled, opened)
+        self.sound = highest <= SLACK
 
     def _density(self, rough: Array, safety: float) -> Array:
         return wanted(self.axis, rough, self.order, self._coarsening, safety)
@@ -139,7 +140,7 @@ class Showing:
         low -= _growth(*down, stretch) * self._spare + _SPARE_CELLS * self._spare**2
         high += _growth(*up, stretch) * self._spare + _SPARE_CELLS * self._spare**2
         # A density that sharpened will go on doing so.
-        first, before, after = np.maximum(self.worst[:, 0], 0.02).tolist()
+        first, before, after = (max(each, 0.02) for each in self.worst[:, 0].tolist())
         sharpening = max(after / before, 1.0) if after > first else 1.0
         trend = min(sharpening ** (min(2 * stretch, 3) / self.order), self._most_trend)
         # Errors pile up in a density that stays as rough as it is.
@@ -150,8 +151,9 @@ class Showing:
         serves = inside and after * trend**self.order < 0.7
         lower, upper = self._box(low, high)
         moved = axis.speed * last
+        faces = axis.faces + moved if moved else axis.faces
         kept = axis if serves and not (speed or moved) else None
-        return Need(lower + moved, upper + moved, axis.faces + moved, density, speed, kept)
+        return Need(lower + moved, upper + moved, faces, density, speed, kept)
 
     def settling(self, spills: bool, ripples: bool, held: Array) -> Need:
         """The need for another try at a settled density, which has to cover the `held` places.
@@ -191,7 +193,7 @@ class Showing:
 
 
 @kernel
-def _summary(rough: Array, filled: Array, opened: tuple[bool, bool]) -> Array:
+def _summary(rough: Array, filled: Array, opened: tuple[bool, bool]) -> tuple[Array, float]:
     """Also clears the roughness next to an open end, where the zeros beyond it cause some."""
     out, n = np.zeros((len(rough), 3)), rough.shape[1]
     for k in range(len(rough)):
@@ -202,4 +204,4 @@ def _summary(rough: Array, filled: Array, opened: tuple[bool, bool]) -> Array:
                 out[k, 1 + side] = filled[k, n - 1 if side else 0]
         for i in range(n):
             out[k, 0] = max(out[k, 0], rough[k, i])
-    return out
+    return out, out.max()

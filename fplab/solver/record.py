@@ -78,10 +78,6 @@ class Record:
 
 def floors(gaps: list[Gap], depth: float) -> tuple[Array, bool]:
     """The lowest trusted density at each time compared, and whether all are within `depth`."""
-    levels, disputed = (
-        np.array([gap.level for gap in gaps]),
-        np.array([gap.disputed for gap in gaps]),
-    )
     # The worst dispute of a slab stands for the times between those that were compared.
-    worst = (disputed / levels).max(axis=1, keepdims=True)
-    return (np.maximum(worst, 0.5 * depth) * levels).ravel(), bool(worst.max() <= depth)
+    lowest = np.concatenate([max(gap.disputed, 0.5 * depth) * gap.level for gap in gaps])
+    return lowest, all(gap.disputed <= depth for gap in gaps)

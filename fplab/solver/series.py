@@ -6,16 +6,16 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import inlined, kernel
+from fplab.base.compiled import LANES, inlined, kernel, load, store, zeros
 
 
 @kernel
 def basis(shares: Array, terms: int) -> Array:
     """The polynomials at each share, as (shares, terms)."""
     out = np.ones((len(shares), terms))
-    for i in range(len(shares)):
-        z = 2 * shares[i] - 1
-        for k in range(1, terms):
+    for k in range(1, terms):  # outermost, as each value waits for the last of its own row
+        for i in range(len(shares)):
+            z = 2 * shares[i] - 1
             out[i, k] = z if k == 1 else 2 * z * out[i, k - 1] - out[i, k - 2]
     return out
 
@@ -52,16 +52,29 @@ def integrals(count: int, terms: int) -> Array:
 def combine(matrix: Array, fields: Array) -> Array:
     """matrix @ fields over their first axis. BLAS would start threads that fight with ours."""
     count, rows, columns = fields.shape
-    out = np.zeros((len(matrix), rows, columns))
-    source, target = fields.reshape(count, -1), out.reshape(len(matrix), -1)
-    for start in range(0, rows * columns, 256):
-        for m in range(len(matrix)):
-            into = target[m, start : start + 256]
+    size, last = rows * columns, len(matrix) - 1
+    source, out = fields.reshape(-1), np.empty((len(matrix), rows, columns))
+    for begin in range(0, size - size % LANES, 32 * LANES):
+        for m in range(0, len(matrix), 4):
+            # Four sums share each load. Past the last, they repeat it.
+            n, o, p = min(m + 1, last), min(m + 2, last), min(m + 3, last)
+            for at in range(begin, min(begin + 32 * LANES, size - size % LANES), LANES):
+                a, b, c, d = zeros(), zeros(), zeros(), zeros()
+                for k in range(count):
+                    part = load(source, k * size + at)
+                    a, b = a + matrix[m, k] * part, b + matrix[n, k] * part
+                    c, d = c + matrix[o, k] * part, d + matrix[p, k] * part
+                store(out, m * size + at, a)
+                store(out, n * size + at, b)
+                store(out, o * size + at, c)
+                store(out, p * size + at, d)
+    flat = out.reshape(-1)
+    for m in range(len(matrix)):
+        for at in range(size - size % LANES, size):
+            value = 0.0
             for k in range(count):
-                weight, part = matrix[m, k], source[k, start : start + 256]
-                if weight != 0:
-                    for j in range(len(into)):
-                        into[j] += weight * part[j]
+                value += matrix[m, k] * source[k * size + at]
+            flat[m * size + at] = value
     return out
 
 

@@ -4,6 +4,7 @@ The shadow is coarser in every respect, so its distance from the solution is mos
 and bounds the solution's. It starts from the start, and so carries every earlier error with it.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import kernel
 from fplab.model.domain import OPEN, PERIODIC
-from fplab.solver import interpolation
+from fplab.solver import interpolation, series
 from fplab.solver.axis import Axis, exactly_placed
 from fplab.solver.history import Slab
 from fplab.solver.mesh import Mesh
@@ -31,13 +32,16 @@ SHARES = np.array([0.0, 0.21, 0.6, 1.0])
 
 
 class Gap(NamedTuple):
-    """At each of SHARES: the L1 distance, the bulk's level, and the highest density at which the
-    two disagree; and the solution's mass."""
+    """How far apart the two are over a slab."""
 
-    l1: Array
+    #: The largest L1 distance.
+    l1: float
+    #: The bulk's level at each of SHARES.
     level: Array
-    disputed: Array
-    mass: Array
+    #: The highest density at which the two disagree, as a share of that level.
+    disputed: float
+    #: The solution's mass at the end.
+    mass: float
 
 
 def coarser(mesh: Mesh, trim: bool, share: float = 0.0, cells: float = 0.0) -> Mesh:
@@ -63,21 +67,30 @@ def coarser(mesh: Mesh, trim: bool, share: float = 0.0, cells: float = 0.0) -> M
 
 
 def gap(slab: Slab, shadow: Slab) -> Gap:
-    mesh = slab.mesh
-    ours, lines = slab.values(SHARES), [axis.nodes for axis in slab.mesh.axes]
-    theirs = interpolation.resample(shadow.mesh, shadow.values(SHARES), lines)
+    mesh, (down, across) = slab.mesh, slab.mesh.sides
+    ours, theirs = (series.combine(_basis(len(s.terms)), s.terms) for s in (slab, shadow))
+    theirs = interpolation.resample(shadow.mesh, theirs, [axis.nodes for axis in mesh.axes])
     l1, disputed = _compare(mesh.levelled(ours), mesh.levelled(theirs), mesh.sizes, mesh.in_core)
-    # In a pin's tiny cells every difference is steep, and the score is mended there in any case.
-    if not any(len(axis.cores) for axis in mesh.axes):
-        down, across = (side.metric[0] for side in mesh.sides)
-        _compare_scores(ours, theirs, down, across, disputed)
-    for axis, x in zip(mesh.axes, mesh.coordinates, strict=True):
+    if mesh.pinned:
         # At a singular wall a wider pin adds only this much to an error that goes as a low power.
-        for place, half, _, _, swell, _ in axis.cores[axis.cores[:, 4] > 0]:
-            near = np.abs(ours - theirs) * (mesh.volumes * (np.abs(x - place) < half))
-            l1 += near.sum(axis=(1, 2)) * (0.5 / (_WIDER ** (1 - swell) - 1))
-    level, _, mass, _ = mesh.levels(ours)
-    return Gap(l1, level, disputed, mass)
+        for axis, x in zip(mesh.axes, mesh.coordinates, strict=True):
+            for place, half, _, _, swell, _ in axis.cores[axis.cores[:, 4] > 0]:
+                near = np.abs(ours - theirs) * (mesh.volumes * (np.abs(x - place) < half))
+                l1 += near.sum(axis=(1, 2)) * (0.5 / (_WIDER ** (1 - swell) - 1))
+    else:  # in a pin's tiny cells every difference is steep, and the score is mended there anyway
+        _compare_scores(ours, theirs, down.metric[0], across.metric[0], disputed)
+    scales = mesh.levels(ours)
+    return Gap(_largest(l1), scales[0], _largest(disputed / scales[0]), float(scales[2, -1]))
+
+
+@cache
+def _basis(terms: int) -> Array:
+    return series.basis(SHARES, terms)
+
+
+def _largest(values: Array) -> float:
+    """NaN if any is."""
+    return float(values[values.argmax()])
 
 
 @kernel

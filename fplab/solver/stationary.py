@@ -77,7 +77,7 @@ def _record(coefficients: Coefficients, targets: Targets) -> Record:
             Slab(0.0, 1.0, thin.mesh, thin.settled(centres, 3.0)[None]),
         )
         gap = shadow.gap(*slabs)
-        if (error := float(gap.l1.max()) + _beyond(generator.mesh, p) + 1e-14) <= targets.tol:
+        if (error := gap.l1 + _beyond(generator.mesh, p) + 1e-14) <= targets.tol:
             ours, theirs = (History([slab], np.zeros(len(WALLS) + 1)) for slab in slabs)
             return Record(
                 ours, theirs, shadow.SHARES, floors([gap], targets.depth)[0], error, False

@@ -30,6 +30,9 @@ _OVERHEAD = 5e-4, 1e-7
 _DAMPING = 10.0
 #: Below this nominal cost, an explicit slab is not worth loading the implicit integrators for.
 _CHEAP = 4e-3
+#: Diffusion keeps the fastest waves out of a density, so an ellipse lower than the spectrum by this
+#: times the root of its length usually serves. It saves a sixth of the terms; more means repeats.
+_FORGIVEN = 3.0
 #: The pole of the Krylov space as a share of the slab, and the range in which an old one serves.
 _POLE, _OLD_POLE = 1 / 7, (1 / 300, 1 / 4)
 
@@ -74,7 +77,7 @@ class Stepper:
         self, mesh: Mesh, op: Operator, window: Window, p: Array, count: int, care: float
     ) -> Course:
         level, _, mass, _ = mesh.levels(p[None])[:, 0].tolist()
-        floor = np.minimum(self.targets.depth * level * mesh.sizes, 0.1 * self.targets.tol * mass)
+        floor = self.targets.floor(level, mass, mesh.sizes)
         frames, bounds = self.advance(mesh, op, window, p * mesh.volumes, floor, count, care)
         flux = None if mesh.closed else outflow.outflow(mesh, op, window.weights, frames)
         frames /= mesh.volumes
@@ -118,14 +121,14 @@ class Stepper:
         care: float,
     ) -> Array | None:
         """The masses at `times` on the operator's own clock, or None if the series failed."""
-        real, tau = bounds[0], times[-1]
+        (real, mapped, _, _, own, steep), tau = bounds.tolist(), float(times[-1])
         spend = partial(self.budget.spend, t=window.t0)
         # On a clustered mesh most of the drift belongs to the map, and leaves the spectrum real.
         # The ellipse must also be tall enough near zero, for waves that hardly decay.
-        tall = sqrt(bounds[5] * (real / 2 + 1) / 2)
-        for imaginary in dict.fromkeys(
-            max(b, tall) for b in (min(bounds[4], bounds[1]), bounds[1])
-        ):
+        own, tall = min(own, mapped), sqrt(steep * (real / 2 + 1) / 2)
+        whole, small = max(own, tall), floor * (0.1 * self.targets.tail * care)
+        thin = max(max(own, 0.8 * tall) - _FORGIVEN * sqrt(real), 0.3 * own)
+        for imaginary in dict.fromkeys((thin if care == 1 else whole, whole, max(mapped, tall))):
             terms = 1.2 * imaginary + 5.5 * sqrt(real) + 20
             seconds = terms * mesh.size * PER_POINT
             if seconds > _CHEAP:
@@ -134,10 +137,8 @@ class Stepper:
                     return implicit
             spend(seconds)
             ellipse = real / 2 / tau, (real / 2 + 1) / tau, max(imaginary, 0.1) / tau
-            small = floor * (0.1 * self.targets.tail * care)
             frames, largest = exponential.advance(op, times, ellipse, int(2 * terms), q, small)
-            # Terms far above the density would cancel, and leave their rounding in the tails.
-            if largest < 30 * (np.abs(q) / small).max():
+            if largest <= (1 if imaginary < whole else exponential.CANCELLING):
                 return frames
         return None
 

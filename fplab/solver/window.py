@@ -5,13 +5,13 @@ where the coefficients jump or change too fast.
 """
 
 from dataclasses import dataclass
-from functools import cache
-from math import ceil, floor
+from functools import lru_cache
+from math import ceil, floor, ulp
 
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import kernel
+from fplab.base.compiled import inlined, kernel
 from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.solver import series
@@ -67,19 +67,21 @@ def _sample(coefficients: Coefficients, mesh: Mesh, x: list[Array], t0: float, t
     return values
 
 
-@cache
-def _scattered(dim: int) -> Array:
-    """Shares of each axis that fill a square evenly."""
-    steps = np.arange(_PROBES * dim) + 0.5
-    return np.array([steps / len(steps), steps * (5**0.5 - 1) / 2 % 1])[:dim]
+@lru_cache(1024)
+def _scattered(sizes: tuple[int, ...]) -> Array:
+    """The indices on each axis of cells that fill a mesh evenly."""
+    steps = np.arange(_PROBES * len(sizes)) + 0.5
+    shares = steps / len(steps), steps * (5**0.5 - 1) / 2 % 1
+    return np.array(list(map(np.multiply, shares, sizes)), np.intp)
 
 
-def _per_cell(metrics: list[Array]) -> Array:
-    """What turns each entry of b and a into cells."""
-    if len(metrics) == 1:
-        return np.array([metrics[0], metrics[0] ** 2])
-    x, y = np.broadcast_arrays(*metrics)
-    return np.array([x, y, x * x, y * y, x * y])
+@inlined
+def _per_cell(entry: int, entries: int, down: float, across: float) -> float:
+    """What turns an entry of b or a into cells, given the cells per unit length of each side."""
+    if entries == 2:
+        return across * across if entry else across
+    first = across if entry == 1 or entry == 3 else down
+    return first if entry < 2 else first * (down if entry == 2 else across)
 
 
 def open_window(
@@ -94,16 +96,16 @@ def open_window(
     if not (coefficients.may_use_time or mesh.moving):
         window = steady(t0, t1)
         return window, window.sample(coefficients, mesh)
-    cells = [(s * a.n).astype(int) for s, a in zip(_scattered(mesh.dim), mesh.axes, strict=True)]
+    cells = list(_scattered(mesh.shape[-mesh.dim :]))
     watch = _WATCH_FORMULAS if coefficients.from_formulas else _WATCH_CALLABLES
     lattice = span[0], (span[1] - span[0]) / watch
-    units = _per_cell(mesh.oriented([axis.metric[0] for axis in mesh.axes]))
+    metrics = mesh.sides[0].metric[0], mesh.sides[1].metric[0]
     for _ in range(4 * _TERMS):
         window, check, shares = _longest(coefficients, mesh, cells, t0, t1, lattice, error)
-        times = np.append(window.times, check)
+        times = np.array([*window.times.tolist(), check])
         values = _sample(coefficients, mesh, mesh.coordinates, t0, times[:, None, None])
         misfit, worst = _worst_cell(
-            values, units, shares, window.length, _errors(coefficients, error)
+            values, metrics, shares, window.length, _errors(coefficients, error)
         )
         if misfit < 30:
             return window, values[:, :-1].copy()
@@ -135,21 +137,17 @@ def _longest(
 ) -> tuple[Window, float, Array]:
     """The window that the probes allow, a time at which to check it, and its weights then."""
     x = [axis.nodes[index] for axis, index in zip(mesh.axes, cells, strict=True)]
-    units = _per_cell([a.metric[0][index] for a, index in zip(mesh.axes, cells, strict=True)])
+    metrics = np.array([a.metric[0, index] for a, index in zip(mesh.axes, cells, strict=True)])
     nodes, to_series = series.nodes(_TERMS, ends=False)
-    origin, pitch = lattice
     good, bad, end, found = t0, t1, t1, None
     while True:
-        watched = np.arange(floor((t0 - origin) / pitch) + 1, ceil((end - origin) / pitch))
-        hair = max(1e-12 * (end - t0), 2 * np.spacing(max(abs(t0), abs(end))))
+        hair = max(1e-12 * (end - t0), 2 * ulp(max(abs(t0), abs(end))))
         if end - t0 <= 4 * hair:
             raise _erratic(t0)
-        inner = np.clip(origin + pitch * watched, t0 + hair, end - hair)
-        times = np.concatenate([t0 + (end - t0) * nodes, inner, (t0 + hair, end - hair)])
+        times, basis = _moments(float(t0), float(end), hair, nodes, *lattice)
         values = _sample(coefficients, mesh, x, t0, times[:, None])
-        basis = series.basis((times - t0) / (end - t0), _TERMS)
         misfit, pivots, weights, terms = _compress(
-            values, units, basis, to_series, end - t0, _errors(coefficients, error)
+            values, metrics, basis, to_series, end - t0, _errors(coefficients, error)
         )
         if misfit <= 1:
             taken = pivots.tolist()
@@ -168,9 +166,23 @@ _CHECKS = sorted(range(_TERMS), key=lambda k: abs(k - 0.4 * _TERMS))
 
 
 @kernel
+def _moments(
+    t0: float, t1: float, hair: float, nodes: Array, origin: float, pitch: float
+) -> tuple[Array, Array]:
+    """A window's nodes, then the lattice's times in it and its ends; and the polynomials there."""
+    first, last = floor((t0 - origin) / pitch), ceil((t1 - origin) / pitch)
+    times = np.empty(len(nodes) + last - first + 1)
+    for k in range(len(nodes)):
+        times[k] = t0 + (t1 - t0) * nodes[k]
+    for k in range(first, last + 1):
+        times[len(nodes) + k - first] = min(max(origin + pitch * k, t0 + hair), t1 - hair)
+    return times, series.basis((times - t0) / (t1 - t0), _TERMS)
+
+
+@kernel
 def _compress(
     values: Array,
-    units: Array,
+    metrics: Array,
     basis: Array,
     to_series: Array,
     length: float,
@@ -180,20 +192,22 @@ def _compress(
     pivot times; each of the first times as a sum of those; and the series of the sum's weights."""
     entries, times, probes = values.shape
     n, width = len(to_series), entries * probes
-    rest = np.empty((times, width))
+    rest, keen = np.empty((times, width)), np.empty(probes)
     for e in range(entries):
         for j in range(probes):
             size = 0.0
             for t in range(n):
                 size = max(size, abs(values[e, t, j]))
-            allowed = errors[0] / (length * units[e, j]) + errors[1] * size
-            for t in range(times):
-                rest[t, e * probes + j] = values[e, t, j] / allowed
+            unit = _per_cell(e, entries, metrics[0, j], metrics[-1, j])
+            keen[j] = 1 / (errors[0] / (length * unit) + errors[1] * size)
+        for t in range(times):
+            for j in range(probes):
+                rest[t, e * probes + j] = values[e, t, j] * keen[j]
     terms = series.combine(to_series, rest[:n].reshape(n, 1, width))
     fitted, misfit = series.combine(basis[n:], terms), 0.0
-    for t in range(n, times):
-        for j in range(width):
-            misfit = max(misfit, abs(fitted[t - n, 0, j] - rest[t, j]))
+    guessed, seen = fitted.reshape(-1), rest[n:].reshape(-1)
+    for k in range(len(seen)):
+        misfit = max(misfit, abs(guessed[k] - seen[k]))
     # Elimination with complete pivoting; `weights` keeps each row as a sum of the pivot rows.
     pivots, weights, rank = np.zeros(n, np.intp), np.zeros((n, 1, n)), 0
     while rank < n:
@@ -222,20 +236,28 @@ def _compress(
 
 @kernel
 def _worst_cell(
-    values: Array, units: Array, shares: Array, length: float, errors: tuple[float, float]
+    values: Array,
+    metrics: tuple[Array, Array],
+    shares: Array,
+    length: float,
+    errors: tuple[float, float],
 ) -> tuple[float, int]:
     """Where the sum of the first samples misses the last by most, over what is allowed."""
     entries, _, rows, columns = values.shape
-    worst, where = 0.0, 0
+    worst, where, miss, size = 0.0, 0, np.empty(columns), np.empty(columns)
     for e in range(entries):
         for i in range(rows):
             for j in range(columns):
-                miss = values[e, -1, i, j]
-                size = abs(miss)
-                for r in range(len(shares)):
-                    miss -= shares[r] * values[e, r, i, j]
-                    size = max(size, abs(values[e, r, i, j]))
-                allowed = errors[0] + errors[1] * size * length * units[e, i, j]
-                if abs(miss) * length * units[e, i, j] > worst * allowed:
-                    worst, where = abs(miss) * length * units[e, i, j] / allowed, i * columns + j
+                miss[j], size[j] = values[e, -1, i, j], abs(values[e, -1, i, j])
+            for r in range(len(shares)):
+                for j in range(columns):
+                    miss[j] -= shares[r] * values[e, r, i, j]
+                    size[j] = max(size[j], abs(values[e, r, i, j]))
+            most = 0.0
+            for j in range(columns):
+                cells = length * _per_cell(e, entries, metrics[0][i], metrics[1][j])
+                miss[j] = abs(miss[j]) * cells / (errors[0] + errors[1] * size[j] * cells)
+                most = max(most, miss[j])
+            if most > worst:
+                worst, where = most, i * columns + miss.argmax()
     return worst, where
