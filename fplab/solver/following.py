@@ -41,21 +41,23 @@ class _Follower:
 
     def prepare(self, leg: Leg) -> tuple[Leg, Mesh, Array]:
         """The part that calls the user's coefficients, and so stays on the user's thread."""
-        if not self.meshes or self.meshes[0] is not leg.slab.mesh:
-            self.meshes = leg.slab.mesh, shadow.coarser(leg.slab.mesh, not self.job.layout.fixed)
+        if not self.meshes or self.meshes[0] is not leg.mesh:
+            self.meshes = leg.mesh, shadow.coarser(leg.mesh, not self.job.layout.fixed)
         mesh = self.meshes[1]
         return leg, mesh, leg.window.sample(self.job.coefficients, mesh)
 
     def follow(self, leg: Leg, mesh: Mesh, values: Array) -> Pair:
-        slab, count, rough = leg.slab, len(leg.slab.terms) - 1, leg.tally is not None
+        window, count, rough = leg.window, len(leg.course.frames) - 1, leg.course.tally is not None
         # In wider cells the same limit is a higher speed, so any effect that it has would show.
         values = limited(mesh, values, leg.limit)
-        course = self.stepper.evolve(mesh, leg.window, values, self.source(mesh), count, rough)
-        self.source = Frame(at_rest(mesh, leg.window.length), course.frames[-1].copy()).on
-        terms = series.combine(series.nodes(count)[1], course.frames)
-        other = Slab(slab.t0, slab.t1, mesh, terms, course.outflow)
+        course = self.stepper.evolve(mesh, window, values, self.source(mesh), count, rough)
+        self.source = Frame(at_rest(mesh, window.length), course.frames[-1].copy()).on
+        slab, other = (
+            Slab(window.t0, window.t1, m, series.through(c.frames), c.outflow)
+            for m, c in ((leg.mesh, leg.course), (mesh, course))
+        )
         if rough:
-            return Pair(slab, other, None, np.array([leg.tally, course.tally]))
+            return Pair(slab, other, None, np.array([leg.course.tally, course.tally]))
         tallies = (
             np.array([slab.tally, other.tally]) if self.job.coefficients.absorbs else _NO_TALLIES
         )
@@ -75,7 +77,7 @@ def pairs(job: Job, opening: Opening) -> Iterator[Pair]:
         for work in prepared:
             pending.append(second.submit(follower.follow, *work))
             # Factorisations are too dear to run far ahead of a verdict.
-            while len(pending) > (1 if work[1].stiff else 2):
+            while len(pending) > (1 if work[1].stiff else 3):
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     finally:

@@ -135,12 +135,11 @@ def _add(out: Array, values: Array) -> None:
         out[j] += values[j]
 
 
-def haste(mesh: Mesh, frames: Array, series: Array, scales: Array, targets: Targets) -> float:
+def haste(mesh: Mesh, frames: Array, last: Array, scales: Array, targets: Targets) -> float:
     """The error of the series in time over what is allowed, from its last two terms."""
     level, heaviest = map(min, scales[:2].tolist())
     limits = targets.depth * level, targets.tail, targets.bulk * heaviest
-    last = mesh.levelled(series[-2:])
-    return _haste(mesh.levelled(frames), last, mesh.sizes, mesh.in_core, *limits)
+    return _haste(mesh.levelled(frames), mesh.levelled(last), mesh.sizes, mesh.in_core, *limits)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from math import isfinite, ulp
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.solver import inspection, series
 from fplab.solver.budget import Budget
-from fplab.solver.history import Frame, Slab, at_rest
+from fplab.solver.history import Frame, at_rest
 from fplab.solver.layout import Layout, stuck
 from fplab.solver.mesh import Mesh
 from fplab.solver.needs import Need
@@ -26,7 +26,7 @@ from fplab.solver.window import Window, open_window
 
 #: Terms of the series in time, in 1D and 2D. More allow longer slabs, which saves planning in 1D
 #: and factorisations in 2D, but keeps a fine mesh for longer.
-TERMS = (26, 15)
+TERMS = (34, 15)
 _TRIES = 24
 _MANY, _SLIGHT = 10_000, 1e4
 #: The march ends when absorption has left this much of the mass.
@@ -57,11 +57,11 @@ class Job:
 
 
 class Leg(NamedTuple):
-    """An accepted slab, and how to repeat it. A warm-up has a tally, and only its end counts."""
+    """An accepted slab, and how to repeat it."""
 
-    slab: Slab
+    mesh: Mesh
     window: Window
-    tally: Array | None
+    course: Course
     #: On the drift, in cells per unit time.
     limit: float
 
@@ -69,7 +69,6 @@ class Leg(NamedTuple):
 class _Trial(NamedTuple):
     window: Window
     course: Course
-    terms: Array
     showings: list[Showing]
     haste: float
     #: The length that would have just met the target for the series in time.
@@ -100,9 +99,7 @@ def march(job: Job, opening: Opening) -> Iterator[Leg]:
                 return
             raise
         window, course = trial.window, trial.course
-        yield Leg(
-            Slab(t, window.t1, mesh, trial.terms, course.outflow), window, course.tally, limit
-        )
+        yield Leg(mesh, window, course, limit)
         end = Frame(at_rest(mesh, window.length), course.frames[-1].copy())
         if not mesh.closed and (mass := end.mass) < _EXTINCT:
             return
@@ -207,34 +204,44 @@ def show(
     return layout.showings(mesh, profiles), scales
 
 
+def _fewer(count: int) -> int:
+    return count * 5 // 8
+
+
+@cache
+def _signs(count: int) -> Array:
+    """The matrix from a slab's frames to its thirds, its last two terms and two earlier ones."""
+    terms, fewer = series.nodes(count)[1], _fewer(count)
+    return np.vstack([series.thirds(count), terms[-2:], terms[fewer - 2 : fewer]])
+
+
 def _judge(job: Job, mesh: Mesh, window: Window, course: Course) -> _Trial:
     frames, count, rough = course.frames, len(course.frames), course.tally is not None
-    terms = series.combine(series.nodes(count)[1], frames)
-    seen = frames[[-1, -1, -1]] if rough else series.combine(series.thirds(count), frames)
+    signs = series.combine(_signs(count), frames)
+    seen = frames[[-1, -1, -1]] if rough else signs[:3]
     showings, scales = show(job.layout, mesh, seen, course.damped)
     if not isfinite(scales[2, -1]):
         raise Unresolved(f"The density overflowed after t = {window.t0:.6g}. Does the SDE blow up?")
-    haste = 0.0 if rough else inspection.haste(mesh, seen, terms, scales, job.targets)
+    haste = 0.0 if rough else inspection.haste(mesh, seen, signs[3:5], scales, job.targets)
     haste = min(haste, 1e100)
     ideal = window.length * min(max(haste, 1e-30) ** (-_RESPONSE / count), _GROWTH)
     if (mesh.stiff or mesh.dim == 1) and not rough and haste < (1 if mesh.stiff else 1e-4):
         # The last terms may be noise, of rounding or the Krylov space.
         # Earlier ones show what is to spare.
-        fewer = count * 5 // 8
-        spare = inspection.haste(mesh, seen, terms[:fewer], scales, job.targets)
+        fewer, spare = _fewer(count), inspection.haste(mesh, seen, signs[5:], scales, job.targets)
         ideal = max(ideal, window.length * min(2 * max(spare, 1e-30) ** (-2 / fewer), _GROWTH))
     if not (rough or mesh.closed):
         folds = np.log(scales[2, 0] / max(scales[2, -1], 1e-16 * scales[2, 0]))
         haste = max(haste, max(folds / _FOLDS, 0) ** (count / _RESPONSE))
         ideal = min(ideal, window.length * _FOLDS / max(folds, 1e-3))
-    return _Trial(window, course, terms, showings, haste, ideal, scales[2, 0] - scales[2, -1])
+    return _Trial(window, course, showings, haste, ideal, scales[2, 0] - scales[2, -1])
 
 
 def _cut_short(job: Job, mesh: Mesh, trial: _Trial) -> _Trial:
     """The part of a slab before its mesh gave out, if that is worth having."""
     if not trial.began_well:
         return trial
-    course, count = trial.course, len(trial.terms)
+    course, count = trial.course, len(trial.course.frames)
     shares, to_series = series.nodes(count)
     tried = np.flatnonzero(shares >= _WORTH_KEEPING)[:-1]
     showings, _ = show(job.layout, mesh, course.frames[tried], course.damped)
@@ -244,7 +251,7 @@ def _cut_short(job: Job, mesh: Mesh, trial: _Trial) -> _Trial:
     share = shares[tried[sound - 1]]
     earlier = series.basis(share * shares, count)
     flux = None if course.outflow is None else to_series @ earlier @ course.outflow
-    course = Course(series.combine(earlier, trial.terms), course.damped, flux)
+    course = Course(series.combine(earlier @ to_series, course.frames), course.damped, flux)
     shorter = _judge(job, mesh, trial.window.cut(share), course)
     # The series is no better than the one that it was cut from.
     return shorter._replace(haste=trial.haste, ideal=trial.ideal) if shorter.sound else trial

@@ -206,11 +206,23 @@ def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> No
         add_first(out, 0, work, field, size, width, first, 1.0)
 
 
+class Bounds(NamedTuple):
+    """On the eigenvalues, from the coefficients frozen in each cell."""
+
+    real: float
+    imaginary: float
+    #: The damping along each side.
+    down: float
+    across: float
+    #: The imaginary part without the map's drift.
+    own: float
+    #: The square of that, over the distance from a point a little to the right of zero.
+    steep: float
+
+
 @kernel
 def spectrum(op: Operator, weights: Array, margin: float) -> Array:
-    """Bounds from the coefficients frozen in each cell: on the eigenvalues' real and imaginary
-    parts, on the damping down and across, on the imaginary part without the map's drift, and on the
-    square of that over the distance from a point `margin` to the right of zero."""
+    """The `Bounds`, with that point at `margin`."""
     _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
     local, largest = np.zeros((7, width)), np.zeros((6, width))

@@ -120,7 +120,7 @@ class _March:
             values = window.sample(self.coefficients, thin)
             others = self._evolve(1, thin, window, values, len(frames) - 1, warm)[0]
             ours, theirs = (
-                Slab(window.t0, window.t1, m, series.combine(series.nodes(len(f))[1], f))
+                Slab(window.t0, window.t1, m, series.through(f))
                 for m, f in ((mesh, frames), (thin, others))
             )
             self.sources = [_carried(mesh, frames[-1]), _carried(thin, others[-1])]

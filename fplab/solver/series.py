@@ -78,6 +78,11 @@ def combine(matrix: Array, fields: Array) -> Array:
     return out
 
 
+def through(frames: Array) -> Array:
+    """The series through fields at the nodes."""
+    return combine(nodes(len(frames))[1], frames)
+
+
 @cache
 def thirds(count: int) -> Array:
     """The matrix from values at the nodes to those at the start, the middle and the end."""

@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.base.compiled import kernel
 from fplab.model.domain import PERIODIC
 from fplab.solver import explicit, exponential, outflow, series
 from fplab.solver.budget import PER_POINT, Budget, OverBudget
 from fplab.solver.history import tally
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import Operator, operator, spectrum
+from fplab.solver.operator import Bounds, Operator, operator, spectrum
 from fplab.solver.stencils import stencil
 from fplab.solver.targets import Targets
 from fplab.solver.window import Window
@@ -69,7 +70,7 @@ class Stepper:
         for begin, end in pairwise(cuts):
             part = window.cut(end, begin)
             course = self._course(mesh, op, part, p, count, 0.01)
-            terms = series.combine(series.nodes(count)[1], course.frames)
+            terms = series.through(course.frames)
             p, total = course.frames[-1], total + tally(mesh, terms, course.outflow, part.length)
         return course._replace(tally=total)
 
@@ -80,8 +81,8 @@ class Stepper:
         floor = self.targets.floor(level, mass, mesh.sizes)
         frames, bounds = self.advance(mesh, op, window, p * mesh.volumes, floor, count, care)
         flux = None if mesh.closed else outflow.outflow(mesh, op, window.weights, frames)
-        frames /= mesh.volumes
-        return Course(frames, (bounds[2] > _DAMPING, bounds[3] > _DAMPING), flux)
+        _divide(frames, mesh.volumes)
+        return Course(frames, (bounds.down > _DAMPING, bounds.across > _DAMPING), flux)
 
     def advance(
         self,
@@ -92,18 +93,18 @@ class Stepper:
         floor: Array,
         count: int,
         care: float,
-    ) -> tuple[Array, Array]:
-        """The unknowns at `count` nodes in time, and the `spectrum` times the window's length.
+    ) -> tuple[Array, Bounds]:
+        """The unknowns at `count` nodes in time, and the `spectrum` over the window.
 
         Below `floor`, an unknown needs no more relative accuracy. A `care` below one is for a
         start that is all ripples.
         """
         self.budget.spend(_OVERHEAD[0] + _OVERHEAD[1] * mesh.size, window.t0)
-        targets, (terms, rank), frames = self.targets, window.weights.shape, None
+        (terms, rank), frames = window.weights.shape, None
         if rank == 1:
-            times = series.integrals(count, terms) @ window.weights[:, 0] * window.length
-            if times[-1] > 0 and (terms == 1 or (times[1:] >= times[:-1]).all()):
-                bounds = spectrum(op, np.ones(1), targets.overshoot / times[-1]) * times[-1]
+            times, tau = _clock(series.integrals(count, terms), window.weights, window.length)
+            if tau > 0:
+                bounds = Bounds(*spectrum(op, times[-1:], self.targets.overshoot).tolist())
                 frames = self._rescaled(mesh, op, window, times, bounds, q, floor, care)
         if frames is None:
             return self._general(mesh, op, window, count, q, floor, care)
@@ -115,13 +116,13 @@ class Stepper:
         op: Operator,
         window: Window,
         times: Array,
-        bounds: Array,
+        bounds: Bounds,
         q: Array,
         floor: Array,
         care: float,
     ) -> Array | None:
         """The masses at `times` on the operator's own clock, or None if the series failed."""
-        (real, mapped, _, _, own, steep), tau = bounds.tolist(), float(times[-1])
+        (real, mapped, _, _, own, steep), tau = bounds, float(times[-1])
         spend = partial(self.budget.spend, t=window.t0)
         # On a clustered mesh most of the drift belongs to the map, and leaves the spectrum real.
         # The ellipse must also be tall enough near zero, for waves that hardly decay.
@@ -194,11 +195,11 @@ class Stepper:
         q: Array,
         floor: Array,
         care: float,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Bounds]:
         shares, spend = series.nodes(count)[0], partial(self.budget.spend, t=window.t0)
         weights = series.basis(shares, len(window.weights)) @ window.weights
         each = np.array([spectrum(op, w, 1.0) for w in weights]) * window.length
-        radii, bounds = np.hypot(each[:, 0], each[:, 1]), each.mean(axis=0)
+        radii, bounds = np.hypot(each[:, 0], each[:, 1]), Bounds(*each.mean(axis=0).tolist())
         reach = np.maximum(radii[1:], radii[:-1]) * np.diff(shares)
         # At the stability limit the finest ripples barely decay, and a rough start is all ripples.
         steps = np.floor(reach * (1 if care == 1 else 3) / explicit.STABLE) + 1
@@ -224,6 +225,25 @@ class Stepper:
         spend(seconds)
         whole = steps.astype(np.intp)
         return explicit.advance(op, window.weights, window.length, shares, whole, q), bounds
+
+
+@kernel
+def _clock(integrals: Array, weights: Array, length: float) -> tuple[Array, float]:
+    """The integral of the one weight at each node, and the last of them; zero if it ever falls."""
+    times, rising = np.zeros(len(integrals)), True
+    for m in range(1, len(times)):
+        for k in range(len(weights)):
+            times[m] += integrals[m, k] * weights[k, 0] * length
+        rising &= times[m] >= times[m - 1]
+    return times, times[-1] * rising
+
+
+@kernel
+def _divide(frames: Array, volumes: Array) -> None:
+    sizes = volumes.reshape(-1)
+    for frame in frames.reshape(len(frames), -1):
+        for k in range(len(sizes)):
+            frame[k] /= sizes[k]
 
 
 def _conserved(mesh: Mesh, op: Operator, frames: Array) -> Array:
