@@ -118,10 +118,11 @@ class SquareRoot:
 def numpy_function(formulas):
     """Nested lists of this file's own formulas as f(x, t), by Python and not by fplab."""
     shape = np.shape(formulas)
-    code = compile(f"[{','.join(np.ravel(formulas))}]".replace("^", "**"), "case", "eval")
+    listed = ",".join(np.ravel(formulas)).replace("^", "**")
+    given = eval(f"lambda x, y, t: [{listed}]", vars(np).copy())
 
     def f(x, t):
-        entries = eval(code, vars(np).copy(), {"x": x[:, 0], "y": x[:, -1], "t": t})
+        entries = given(x[:, 0], x[:, -1], t)
         values = np.empty((len(x), len(entries)))
         for k, entry in enumerate(entries):
             values[:, k] = entry

@@ -2,7 +2,7 @@
 
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import RLock
@@ -21,6 +21,7 @@ _AMBIGUOUS = (2, 2)
 #: Before a function first gets more points than this, it is tried on a few. A wrong broadcast
 #: squares the number of values, which could otherwise use up the memory.
 _MANY = 4096
+_DOUBLE = np.dtype(float)
 
 
 @dataclass
@@ -51,25 +52,35 @@ def in_float32(function: Any) -> bool:
 
 def call(function: Callable[..., Any], name: str, x: Array, *t: float) -> Array:
     """The result of a user's function of (n, d) points, which may change the copy that it gets."""
-    known = _known(function, name, bool(t))
+    return _calls(function, name, x, [t])[0]
+
+
+def _calls(
+    function: Callable[..., Any], name: str, x: Array, times: Sequence[tuple[float, ...]]
+) -> list[Array]:
+    """The same for each of several times. A solve makes hundreds of small calls."""
+    known, results = _known(function, name, bool(times[0])), []
     if len(x) > _MANY and not known.tried:
-        _try(function, name, x[:: len(x) // 4][:5], *t)
+        _try(function, name, x[:: len(x) // 4][:5], *times[0])
         known.tried = True
     with _ONE_AT_A_TIME, np.errstate(all="ignore"):
-        try:
-            result = function(np.array(x), *t)
-        except (TypeError, ValueError, IndexError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(
-                f"{name} raised {type(error).__name__}: {error}. It gets all the points at once, "
-                f"as a NumPy array, here of shape {x.shape}. Write it with NumPy's functions, such "
-                "as np.sin and np.where, and take an axis as x[:, 0]."
-            ) from error
-        if type(result) is np.ndarray and result.dtype == np.float64:
-            return result.copy()
-        known.single |= "float32" in str(getattr(result, "dtype", ""))
-        return np.array(arguments.reals(result, f"The result of {name}", finite=False))
+        for t in times:
+            try:
+                result = function(np.array(x), *t)
+            except (TypeError, ValueError, IndexError) as error:
+                if isinstance(error, InputError):
+                    raise
+                raise InputError(
+                    f"{name} raised {type(error).__name__}: {error}. It gets all the points at "
+                    f"once, as a NumPy array, here of shape {x.shape}. Write it with NumPy's "
+                    "functions, such as np.sin and np.where, and take an axis as x[:, 0]."
+                ) from error
+            plain = type(result) is np.ndarray and result.dtype is _DOUBLE
+            if not (plain or isinstance(result, float)):
+                known.single |= "float32" in str(getattr(result, "dtype", ""))
+                result = arguments.reals(result, f"The result of {name}", finite=False)
+            results.append(np.array(result))
+    return results
 
 
 def _try(function: Callable[..., Any], name: str, x: Array, *t: float) -> None:
@@ -128,26 +139,76 @@ def scalars(function: Callable[..., Any], name: str, x: Array, *t: float) -> Arr
 
 
 def vectors(function: Callable[..., Any], name: str, x: Array, t: float) -> Array:
-    if x.shape == _AMBIGUOUS:
-        return vectors(function, name, x[[0, 1, 1]], t)[:2]
-    values = call(function, name, x, t)
-    if not values.ndim:
-        return np.full(x.shape, values)
-    if values.shape != x.shape and (values.shape, x.shape[1]) != ((len(x),), 1):
-        raise _refuse(name, values, x, "(n, d)")
-    return values.reshape(x.shape)
+    values = _over(function, name, x, [t], _vectors)[0]
+    return values if values.shape == x.shape else np.broadcast_to(values, x.shape).copy()
 
 
-def matrices(function: Callable[..., Any], name: str, x: Array, t: float) -> Array:
-    """An (n, d, m) result; a number or (n,) times the identity, and (n, d) on the diagonal."""
+def drifts(function: Callable[..., Any], x: Array, times: Sequence[float]) -> Array:
+    """As (time, n, d), in which n is one if the function gave a number."""
+    return _over(function, "drift", x, times, _vectors)
+
+
+def noises(function: Callable[..., Any], x: Array, times: Sequence[float]) -> Array:
+    """As (time, n, d, m), or as (time, n, d) for a diagonal; n is one if it gave a number."""
+    return _over(function, "noise", x, times, _matrices)
+
+
+def full(noise: Array) -> Array:
+    """Such noises as matrices."""
+    if noise.ndim == 4:
+        return noise
+    found = np.zeros((*noise.shape, noise.shape[2]))
+    for k in range(noise.shape[2]):
+        found[..., k, k] = noise[..., k]
+    return found
+
+
+def _over(
+    function: Callable[..., Any],
+    name: str,
+    x: Array,
+    times: Sequence[float],
+    shaped: Callable[[str, Array, Array], Array],
+) -> Array:
     if x.shape == _AMBIGUOUS:
-        return matrices(function, name, x[[0, 1, 1]], t)[:2]
-    values, (n, dim) = call(function, name, x, t), x.shape
-    if values.shape in ((), (n,), (n, 1), (n, dim)):
-        found, columns = np.zeros((n, dim, dim)), np.atleast_2d(values.T)
-        for k in range(dim):
-            found[:, k, k] = columns[k % len(columns)]
-        return found
-    if values.ndim != 3 or values.shape[:2] != x.shape or not values.shape[2]:
-        raise _refuse(name, values, x, "(n,), (n, d) or (n, d, m)")
+        return _over(function, name, x[[0, 1, 1]], times, shaped)[:, :2]
+    results = _calls(function, name, x, [(t,) for t in times])
+    if len(results) == 1:
+        return shaped(name, results[0][None], x)
+    if len({result.shape for result in results}) == 1:
+        return shaped(name, np.array(results), x)
+    return joined([shaped(name, result[None], x) for result in results], 0, len(x))
+
+
+def joined(parts: list[Array], axis: int, n: Any) -> Array:
+    """Results of different forms along one axis, each as if for its own `n` points."""
+    if any(part.ndim == 4 for part in parts):
+        parts = list(map(full, parts))
+        if len(columns := {part.shape[3] for part in parts}) > 1:
+            raise InputError(
+                f"noise gave {min(columns)} column(s) at one time and {max(columns)} at another. "
+                "Keep their number fixed, and let those that are off be zero."
+            )
+    sizes = np.broadcast_to(n, len(parts)).tolist()
+    whole = (np.broadcast_to(p, (1, k, *p.shape[2:])) for p, k in zip(parts, sizes, strict=True))
+    return np.concatenate(list(whole), axis)
+
+
+def _vectors(name: str, values: Array, x: Array) -> Array:
+    (n, dim), shape = x.shape, values.shape[1:]
+    if not shape:
+        return values[:, None, None].repeat(dim, axis=2)
+    if shape != x.shape and (shape, dim) != ((n,), 1):
+        raise _refuse(name, values[0], x, "(n, d)")
+    return values.reshape(len(values), n, dim)
+
+
+def _matrices(name: str, values: Array, x: Array) -> Array:
+    """A number or (n,) stands for itself times the identity, and (n, d) for the diagonal."""
+    (n, dim), shape = x.shape, values.shape[1:]
+    if shape in ((), (n,), (n, 1), (n, dim)):
+        diagonal = values.reshape(len(values), *(*shape, 1, 1)[:2])
+        return diagonal if diagonal.shape[2] == dim else diagonal.repeat(dim, axis=2)
+    if len(shape) != 3 or shape[:2] != x.shape or not shape[2]:
+        raise _refuse(name, values[0], x, "(n,), (n, d) or (n, d, m)")
     return values

@@ -14,7 +14,7 @@ import numpy as np
 
 from fplab.base import arguments
 from fplab.base.arguments import Array
-from fplab.base.compiled import kernel
+from fplab.base.compiled import exact_kernel, kernel
 from fplab.base.errors import InputError
 from fplab.model import callables, formula, slopes
 from fplab.model.domain import ABSORBING, Interval
@@ -22,35 +22,53 @@ from fplab.model.formula import Program, Tree
 
 Coordinates: TypeAlias = Sequence[Array]
 Entries: TypeAlias = list[Any]
+#: From (n, d) points and some times to (time, n, ...), in which n may be one.
+Sampler: TypeAlias = Callable[[Array, list[float]], Array]
 VARIABLES = ("x", "y")
 #: Where a callable is searched for a dependence on time: a factor of 1.7 apart.
 _TIMES = np.geomspace(1.3e-7, 1.7e6, 60)
 #: A noise that is equal at this many different points, and at all others, is taken to be constant.
-_WITNESSES = 32
+_WITNESSES = 24
+#: The shares of a list of points among which they are sought. They suit a lattice's rows too.
+_SPREAD = np.arange(4 * _WITNESSES) * (5**0.5 - 1) / 2 % 1
 #: The rounding of a few operations in float32, as a series through such values magnifies it.
 _SINGLE = 1e-6
 
 
 def stacked(coordinates: Coordinates) -> Array:
     """Coordinates that broadcast together, as (..., d) points."""
-    return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+    out = np.empty((*np.broadcast(*coordinates).shape, len(coordinates)))
+    for k, coordinate in enumerate(coordinates):
+        out[..., k] = coordinate
+    return out
 
 
-def _pointwise(f: Callable[[Array, float], Array], coordinates: Coordinates, t: Any) -> Entries:
-    """The entries of a function that takes (n, d) points and one time."""
-    if not np.ndim(t):
-        x = stacked(coordinates)
-        values = f(x.reshape(-1, x.shape[-1]), float(t))
-        return list(values.reshape(len(values), -1).T.reshape(-1, *x.shape[:-1]))
-    both = stacked([*coordinates, t])
-    flat = both.reshape(-1, both.shape[-1])
-    order = np.argsort(flat[:, -1], kind="stable")
-    x, when = flat[order, :-1], flat[order, -1]
-    cuts = [0, *(np.flatnonzero(np.diff(when)) + 1), len(when)]
-    parts = np.concatenate([f(x[i:j], float(when[i])) for i, j in pairwise(cuts)])
-    values = np.empty((parts[0].size, len(flat)))
-    values[:, order] = parts.reshape(len(flat), -1).T
-    return list(values.reshape(-1, *both.shape[:-1]))
+def _pointwise(f: Sampler, coordinates: Coordinates, t: Any) -> Array:
+    """f at each point and time. The entries' axes come first, and the rest broadcast like those of
+    the points and times."""
+    x, shape = stacked(coordinates), np.shape(t)
+    if not shape or (len(shape) >= x.ndim and shape[0] == np.size(t)):  # the points are shared
+        points = x.reshape(-1, x.shape[-1])
+        values = f(points, np.ravel(t).astype(float).tolist())
+        rest = x.shape[:-1] if values.shape[1] == len(points) else ()
+        outer = shape[: max(len(shape) - len(rest), 0)]
+        values, leading = values.reshape(outer + rest + values.shape[2:]), len(outer + rest)
+    else:
+        both = stacked([*coordinates, t])
+        flat, leading = both.reshape(-1, both.shape[-1]), both.ndim - 1
+        order = np.argsort(flat[:, -1], kind="stable")
+        x, when = flat[order, :-1], flat[order, -1]
+        cuts = [0, *(np.flatnonzero(np.diff(when)) + 1).tolist(), len(when)]
+        parts = [f(x[i:j], [float(when[i])]) for i, j in pairwise(cuts)]
+        ordered = callables.joined(parts, 1, np.diff(cuts))[0]
+        values = np.empty(ordered.shape)
+        values[order] = ordered
+        values = values.reshape(*both.shape[:-1], *values.shape[1:])
+    return values.transpose(*range(leading, values.ndim), *range(leading))
+
+
+def _in_turn(f: Callable[[Array, float], Array]) -> Sampler:
+    return lambda x, times: np.array([f(x, t) for t in times])
 
 
 def _dot(left: Entries, right: Entries) -> Any:
@@ -68,12 +86,25 @@ def squared(sigma: list[Entries]) -> Entries:
 
 
 def _constant(sigma: list[Entries], x: Coordinates) -> bool:
-    if any(np.ndim(axis) != 1 or len(axis) < _WITNESSES for axis in x):
+    """Whether a callable's noise, at one time, is the same everywhere."""
+    arrays = [entry.ravel() for row in sigma for entry in row if np.ndim(entry)]
+    if not arrays:  # it gave a number
+        return np.broadcast(*x).size > 1
+    if not all(len(a) >= _WITNESSES and a[0] == a[-1] and (a == a[0]).all() for a in arrays):
         return False
-    entries = (entry for row in sigma for entry in row)
-    return all(entry[0] == entry[-1] and (entry == entry[0]).all() for entry in entries) and all(
-        len(np.unique(axis[:_WITNESSES])) == _WITNESSES for axis in x
-    )
+    picked = (np.ravel(axis)[(_SPREAD * np.size(axis)).astype(np.intp)] for axis in x)
+    return all(len(set(each.tolist())) >= _WITNESSES for each in picked)
+
+
+@exact_kernel
+def _column(sigma: Array, j: int) -> Array:
+    """Column j of a, from σ as (n, d, m)."""
+    out = np.zeros(sigma.shape[:2])
+    for n in range(len(sigma)):
+        for i in range(sigma.shape[1]):
+            for k in range(sigma.shape[2]):
+                out[n, i] += sigma[n, i, k] * sigma[n, j, k]
+    return out
 
 
 @kernel
@@ -133,7 +164,7 @@ class Coefficients:
 
     def drift(self, x: Coordinates, t: Any) -> Entries:
         if callable(function := self.given_drift):
-            given = _pointwise(lambda z, s: callables.vectors(function, "drift", z, s), x, t)
+            given = list(_pointwise(partial(callables.drifts, function), x, t))
         else:
             given = self._drift(*x, t)
         if not self.stratonovich:
@@ -149,9 +180,20 @@ class Coefficients:
 
     def noise(self, x: Coordinates, t: Any) -> list[Entries]:
         """The rows of σ."""
-        if callable(self.given_noise):
-            return self._rows(_pointwise(self._call_noise, x, t))
-        return self._rows(self._noise(*x, t))
+        if not callable(self.given_noise):
+            return self._rows(self._noise(*x, t))
+        diagonal = True
+
+        def sample(z: Array, times: list[float]) -> Array:
+            nonlocal diagonal
+            found = callables.noises(self.given_noise, z, times)  # type: ignore[arg-type]
+            diagonal &= found.ndim == 3
+            return found
+
+        values, axes = _pointwise(sample, x, t), range(self.dim)
+        if diagonal:
+            return [[values[i] if i == j else 0.0 for j in axes] for i in axes]
+        return list(map(list, values))
 
     def covariance(self, x: Coordinates, t: Any) -> Entries:
         """[a] in 1D, and [a_xx, a_yy, a_xy] in 2D."""
@@ -162,9 +204,9 @@ class Coefficients:
         if callable(self.given_noise):
             b, sigma = self.drift(x, t), self.noise(x, t)
             if not np.ndim(t) and _constant(sigma, x):  # ∇·a would cost many times the rest
-                return b, [[entry[0] for entry in row] for row in sigma], [0.0] * self.dim
+                return b, [[np.ravel(entry)[0] for entry in row] for row in sigma], [0.0] * self.dim
             rough = partial(self._numerical_divergence, enough=slopes.ENOUGH_TO_MOVE)
-            return b, sigma, _pointwise(rough, x, t)
+            return b, sigma, list(_pointwise(_in_turn(rough), x, t))
         if self.stratonovich or not (self.from_formulas and self._noise.uses - {"t"}):
             return self.drift(x, t), self.noise(x, t), self.divergence(x, t)
         found, dim = self._together(*x, t), self.dim
@@ -175,7 +217,9 @@ class Coefficients:
     def divergence(self, x: Coordinates, t: Any) -> Entries:
         """∇·a."""
         if callable(self.given_noise):
-            return _pointwise(self._numerical_divergence, x, t)
+            if not np.ndim(t) and _constant(self.noise(x, t), x):
+                return [0.0] * self.dim
+            return list(_pointwise(_in_turn(self._numerical_divergence), x, t))
         if not self._noise.uses - {"t"}:
             return [0.0] * self.dim
         return self._divergence(x, t, self.noise(x, t), self._noise_slopes(x, t))
@@ -195,17 +239,13 @@ class Coefficients:
         both = stacked([*found, *x, t])
         gaps = np.isnan(both[..., : self.dim]).any(axis=-1)
         *where, when = both[gaps][:, self.dim :].T
-        both[gaps, : self.dim] = stacked(_pointwise(self._numerical_divergence, where, when))
+        both[gaps, : self.dim] = _pointwise(_in_turn(self._numerical_divergence), where, when).T
         return [both[..., i] for i in axes]
 
     def _numerical_divergence(self, x: Array, t: float, enough: float = slopes.ENOUGH) -> Array:
-        def along(j: int) -> Array:
-            def column(sigma: Array) -> Array:
-                return sum(sigma[..., k] * sigma[:, j, k, None] for k in range(sigma.shape[2]))  # type: ignore[return-value]
-
-            return self._slope(x, t, j, column, enough)
-
-        return np.sum([along(j) for j in range(self.dim)], axis=0)
+        return sum(  # type: ignore[return-value]
+            self._slope(x, t, j, partial(_column, j=j), enough) for j in range(self.dim)
+        )
 
     def _slope(
         self, x: Array, t: float, axis: int, form: Callable[[Array], Array], enough: float
@@ -237,8 +277,11 @@ class Coefficients:
     def _call_noise(self, x: Array, t: float) -> Array:
         """σ at (n, d) points, as (n, d, m)."""
         if callable(self.given_noise):
-            return callables.matrices(self.given_noise, "noise", x, t)
-        return stacked([*self._noise(*x.T, t), x[:, 0]])[:, :-1].reshape(len(x), self.dim, -1)
+            found = callables.full(callables.noises(self.given_noise, x, [t]))[0]
+        else:
+            found = stacked(self._noise(*x.T, t))
+            found = found.reshape(-1, self.dim, found.shape[-1] // self.dim)
+        return np.ascontiguousarray(np.broadcast_to(found, (len(x), *found.shape[1:])))
 
     def _noise_slopes(self, x: Coordinates, t: Any) -> list[list[Entries]]:
         """∂_j σ_ik at [j][i][k]."""
@@ -248,7 +291,7 @@ class Coefficients:
         def along(axis: int) -> Callable[[Array, float], Array]:
             return lambda z, s: self._slope(z, s, axis, np.asarray, slopes.ENOUGH)
 
-        return [self._rows(_pointwise(along(axis), x, t)) for axis in range(self.dim)]
+        return [self._rows(list(_pointwise(_in_turn(along(k)), x, t))) for k in range(self.dim)]
 
     def _program(self, trees: Any) -> Program:
         return Program(trees, (*VARIABLES[: self.dim], "t"))

@@ -56,7 +56,7 @@ def slope(
     step = np.minimum(_FIRST * np.where(size > 1e-280, size, _ORIGIN), widest)
 
     def probe(rows: Array, steps: Array) -> _Probe:
-        return _probe(f, form, x[rows], axis, limits, steps)
+        return _probe(f, form, x.take(rows, axis=0), axis, limits, steps)
 
     with np.errstate(all="ignore"):
         best = probe(np.arange(len(x)), step)
@@ -97,18 +97,39 @@ def _grow(
     enough: float,
 ) -> None:
     rows = np.flatnonzero(smooth)
-    wanting = np.ones((len(rows), best.slope.shape[1]), bool)
+    wanting = (best.doubt > enough * np.abs(best.slope)).compress(smooth, axis=0)
+    going = _largest(wanting)
     while True:
-        wanting &= best.doubt[rows] > enough * np.abs(best.slope[rows])
-        going = _largest(wanting) & (2 * step[rows] < longest[rows])
-        rows, wanting = rows[going], wanting[going]
+        going &= 2 * step[rows] < longest[rows]
+        rows, wanting = rows[going], wanting.compress(going, axis=0)
         if not len(rows):
             return
         step[rows] = np.minimum(step[rows] * _FACTOR, longest[rows])
-        new, old, doubt = probe(rows, step[rows]), best.slope[rows], best.doubt[rows]
-        wanting &= (new.likely < doubt) & (np.abs(new.slope - old) <= 2 * doubt)
-        best.slope[rows] = np.where(wanting, new.slope, old)
-        best.doubt[rows] = np.where(wanting, new.likely, doubt)
+        new = probe(rows, step[rows])
+        going = _adopt(best.slope, best.doubt, rows, new.slope, new.likely, wanting, enough)
+
+
+@exact_kernel
+def _adopt(
+    slopes: Array,
+    doubts: Array,
+    rows: Array,
+    new: Array,
+    likely: Array,
+    wanting: Array,
+    enough: float,
+) -> Array:
+    """Take the longer step's slopes where they are better. Gives the rows that want more."""
+    going = np.zeros(len(rows), np.bool_)
+    for k, i in enumerate(rows):
+        for e in range(slopes.shape[1]):
+            agrees = abs(new[k, e] - slopes[i, e]) <= 2 * doubts[i, e]
+            wanting[k, e] &= likely[k, e] < doubts[i, e] and agrees
+            if wanting[k, e]:
+                slopes[i, e], doubts[i, e] = new[k, e], likely[k, e]
+                wanting[k, e] = doubts[i, e] > enough * abs(slopes[i, e])
+            going[k] |= wanting[k, e]
+    return going
 
 
 def _probe(
@@ -119,15 +140,27 @@ def _probe(
     limits: Sequence[float],
     step: Array,
 ) -> _Probe:
-    here = x[:, axis]
-    step = (here + step) - here
-    inward = 1.0 * (here - 2 * step < limits[0]) - (here + 2 * step > limits[1])
-    step, sided = np.where(inward < 0, -step, step), inward != 0
-    points = np.tile(x, (5, 1, 1))
-    points[:, :, axis] += (np.arange(5)[:, None] - 2 * ~sided) * step
+    points, step, sided = _around(x, axis, float(limits[0]), float(limits[1]), step)
     raw = f(points.reshape(-1, x.shape[1]))
     shaped = (np.ascontiguousarray(part).reshape(5, len(x), -1) for part in (raw, form(raw)))
-    return _Probe(*_judged(*shaped, np.ascontiguousarray(here), step, sided))
+    return _Probe(*_judged(*shaped, x[:, axis].copy(), step, sided))
+
+
+@exact_kernel
+def _around(x: Array, axis: int, lower: float, upper: float, steps: Array) -> tuple[Array, ...]:
+    """Five points for each, the exact step between them, and whether a limit is in their way."""
+    n, dim = x.shape
+    points, exact, sided = np.empty((5, n, dim)), np.empty(n), np.empty(n, np.bool_)
+    for i in range(n):
+        here = x[i, axis]
+        step = (here + steps[i]) - here
+        inward = int(here - 2 * step < lower) - int(here + 2 * step > upper)
+        exact[i], sided[i] = -step if inward < 0 else step, inward != 0
+        for k in range(5):
+            for j in range(dim):
+                points[k, i, j] = x[i, j]
+            points[k, i, axis] += (k if inward else k - 2) * exact[i]
+    return points, exact, sided
 
 
 @exact_kernel

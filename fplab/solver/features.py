@@ -56,14 +56,15 @@ class Features:
             values = self.coefficients.sampled(
                 points, np.reshape(times, (-1, 1, 1)), strict=False
             ).reshape(-1, len(x))
-            return np.where(np.isfinite(values), values, 0)[slice(None) if lines is None else lines]
+            values = values if lines is None else values[lines]
+            values[~np.isfinite(values)] = 0
+            return values
 
         def allowed(values: Array, lines: Any) -> Array:
-            return (
-                10
-                * max(self.tol, 1e-9)
-                * (np.abs(values) + typical[slice(None) if lines is None else lines])
-            )
+            found = np.abs(values)
+            found += typical if lines is None else typical[lines]
+            found *= 10 * max(self.tol, 1e-9)
+            return found
 
         def lattice(u: Array) -> Array:
             return axis.position(first + u * (last - first))

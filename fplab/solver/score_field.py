@@ -216,17 +216,20 @@ def _extend(anchors: Array, points: Array, s: Array) -> None:
     # Distances are relative to the trusted region's extent, so the axes' units do not matter.
     xs, ys = anchors[:, 0].copy(), anchors[:, 1].copy()
     tall, wide = (xs.max() - xs.min()) or 1.0, (ys.max() - ys.min()) or 1.0
+    us, vs = (xs - xs[0]) / tall, (ys - ys[0]) / wide
+    squares, distances = us * us + vs * vs, np.empty(len(us))
     for i in range(n):
         if not np.isnan(s[0, i]):
             continue
         x, y = points[0, i] * (dim - 1), points[dim - 1, i]
-        nearest, least = 0, np.inf
-        for k in range(len(anchors)):
+        u, v, least = 2 * (x - xs[0]) / tall, 2 * (y - ys[0]) / wide, np.inf
+        for k in range(len(us)):
             # The square of the distance, less a part common to all, stays exact far away.
-            dx, dy = (xs[k] - xs[0]) / tall, (ys[k] - ys[0]) / wide
-            distance = dx * (dx - 2 * (x - xs[0]) / tall) + dy * (dy - 2 * (y - ys[0]) / wide)
-            if distance < least:
-                nearest, least = k, distance
+            distances[k] = squares[k] - us[k] * u - vs[k] * v
+            least = min(least, distances[k])
+        nearest = 0
+        for k in range(len(us)):  # unlike a search that stops, this is vectorised
+            nearest = max(nearest, k if distances[k] == least else 0)
         a = anchors[nearest]
         dx, dy = x - a[0], y - a[1]
         s[0, i] = a[2] + a[4] * dx + a[6] * dy

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import kernel
+from fplab.base.compiled import LANES, kernel, store
+from fplab.solver.operator import even_difference
 from fplab.solver.stencils import ORDER, REACH, roughness
 
 _ZOOM = 8
@@ -52,15 +53,9 @@ class Survey:
         while len(u) // stride > 2 * ORDER:
             excess, worst = _excess(values, allowed, stride, roughness(ORDER))
             # A kink shows as a few rough points among smooth ones, however slight it is.
-            least = 1.0 if stride > 1 else min(max(self.keen, 300 * np.median(excess)), 1.0)
-            flagged = np.flatnonzero(excess > least)
-            # What a shorter stride has flagged is dealt with, and would spoil this one's stencils.
-            before = np.cumsum(seen)
-            low, high = (np.clip((flagged + k) * stride, 0, len(u)) for k in (-REACH, REACH + 1))
-            flagged = flagged[before[low] == before[high]]
-            for run in (
-                np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1) if len(flagged) else ()
-            ):
+            sharp = stride == 1 and excess.max() > self.keen
+            least = min(max(self.keen, 300 * np.median(excess)), 1.0) if sharp else 1.0
+            for run in _runs(np.flatnonzero(excess > least), seen, stride):
                 if stride > 1:
                     sides = x[(run - 1) * stride], x[(run + 1) * stride]
                     density = np.minimum(excess[run] ** (1 / ORDER), 2) * 2 / (sides[1] - sides[0])
@@ -117,6 +112,16 @@ class Survey:
             self.stretches.append((centre - reach, centre + reach, 1 / spacing))
 
 
+def _runs(flagged: Array, seen: Array, stride: int) -> list[Array]:
+    """The flagged points in groups. What a shorter stride has `seen` is left out: it is dealt with,
+    and would spoil this one's stencils."""
+    if len(flagged):
+        before = np.cumsum(seen)
+        low, high = (np.clip((flagged + k) * stride, 0, len(seen) - 1) for k in (-REACH, REACH + 1))
+        flagged = flagged[before[low] == before[high]]
+    return np.split(flagged, np.flatnonzero(np.diff(flagged) > 3) + 1) if len(flagged) else []
+
+
 @kernel
 def _excess(
     values: Array, allowed: Array, stride: int, weights: tuple[float, ...]
@@ -125,13 +130,19 @@ def _excess(
     line on which it occurs."""
     n = (values.shape[1] - 1) // stride + 1
     excess, worst = np.zeros(n), np.zeros(n, np.intp)
+    if n <= ORDER:
+        return excess, worst
+    v, errors = np.zeros(n + LANES), np.empty(n + LANES)
     for line in range(len(values)):
-        v = values[line, ::stride].copy()
+        varies = False
+        for i in range(n):
+            v[i] = values[line, i * stride]
+            varies |= v[i] != values[line, 0]
+        if not varies:
+            continue
+        for i in range(REACH, n - REACH, LANES):
+            store(errors, i, even_difference(v, i, 1, weights))
         for i in range(REACH, n - REACH):
-            near = v[i - REACH :]
-            error = weights[0] * near[REACH]
-            for k in range(1, REACH + 1):
-                error += weights[k] * (near[REACH + k] + near[REACH - k])
-            if abs(error) > excess[i] * allowed[line, i * stride]:
-                excess[i], worst[i] = abs(error) / allowed[line, i * stride], line
+            if abs(errors[i]) > excess[i] * allowed[line, i * stride]:
+                excess[i], worst[i] = abs(errors[i]) / allowed[line, i * stride], line
     return excess, worst

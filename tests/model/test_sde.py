@@ -114,3 +114,40 @@ def test_a_callable_that_is_forced_for_a_while_depends_on_time():
 def test_refusals(make, words):
     with pytest.raises(fp.InputError, match=words):
         make()
+
+
+def changing(x, t):
+    """Its result has another form at each of three times."""
+    return 2.0 if t < 1 else x[:, 0] if t < 2 else x[:, :, None] * np.eye(2)
+
+
+@pytest.mark.parametrize(
+    ("x", "t"),
+    [
+        ([POINTS[:, 0], POINTS[:, 1]], np.array([0.5, 1.5, 2.5])),
+        ([POINTS[:, 0], POINTS[:, 1]], np.array([0.5, 1.5, 2.5])[:, None]),
+        ([POINTS[:, :1], POINTS[:2, 1]], np.array([0.5, 0.7])[:, None, None]),
+        ([POINTS[:2, 0], POINTS[:2, 1]], np.array([0.5, 2.5])[:, None, None]),
+        ([POINTS[:1, 0], POINTS[:1, 1]], 1.5),
+        ([POINTS[:, :1], POINTS[:, 1]], 0.5),
+    ],
+)
+def test_a_callable_broadcasts_as_a_formula_does(x, t):
+    noise = ["2 if t < 1 else x", "2 if t < 1 else x if t < 2 else y"]
+    formulas = fp.SDE(["t*y", "-x"], noise).coefficients(2)
+    callables = fp.SDE(lambda z, s: z[:, ::-1] * [s, -1], changing).coefficients(2)
+    assert np.array_equal(callables.sampled(x, t), formulas.sampled(x, t))
+    for ours, right in zip(callables.divergence(x, t), formulas.divergence(x, t), strict=True):
+        assert np.abs(ours - right).max() < 1e-8
+
+
+def test_a_noise_is_not_taken_for_constant_along_one_line():
+    x = np.column_stack([np.linspace(-1, 1, 500), np.full(500, 3.0)])
+    found = fp.SDE([0, 0], lambda z, t: z[:, 1]).noise_divergence(x, 0)
+    assert_allclose(found, [[0, 6]] * 500, atol=1e-8)
+
+
+def test_a_noise_must_keep_its_number_of_columns():
+    sde = fp.SDE([0, 0], lambda x, t: np.ones((len(x), 2, 1 + (t > 1))))
+    with pytest.raises(fp.InputError, match=r"1 column.* 2 at another"):
+        sde.noise(POINTS, [0, 1, 2])
