@@ -91,11 +91,11 @@ def test_a_jump_of_the_score_is_resolved_under_a_narrow_kernel():
 def test_a_ripple_finer_than_the_lattice_is_not_lost():
     truth, eta = fp.solve(fp.SDE("-x", "sqrt(2)"), fp.Gaussian(0, std=1), t=1), 1e-4
     sampler = CORRECTED(1, eta=eta, predictor=None)
-    law = fp.law(truth, sampler, score=lambda x, t: 5 * np.sin(37 * x))
-    # E cos(k(Y + c sin kY)) = −J₁(kc) for a Y that is wide beside 1/k.
-    assert law.expect("cos(37*x)") == pytest.approx(
-        -37 * 5e-4 / 2 * np.exp(-(37**2) * eta), abs=1e-5
-    )
+    for k in range(10, 90, 2):  # some of these fit the nodes' spacing, whatever that is
+        law = fp.law(truth, sampler, score=lambda x, t, k=k: 5 * np.sin(k * x))
+        # E cos(k(Y + c sin kY)) = −J₁(kc) for a Y that is wide beside 1/k.
+        right = -k * 5e-4 / 2 * np.exp(-(k**2) * eta)
+        assert law.expect(f"cos({k}*x)") == pytest.approx(right, abs=1e-5), k
 
 
 @pytest.mark.parametrize(

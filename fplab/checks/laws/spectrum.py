@@ -31,6 +31,9 @@ _STEEPNESS = 24
 _BAND = 2.3
 #: Empty cells at each open end, and the factor by which a finished density is refined.
 _MARGIN, _REFINED = 6, 2
+#: Where in the cells the second rule's nodes lie. At the very centres, a ripple with two waves to a
+#: cell would look smooth to both rules, and the same.
+_CENTRES, _BETWEEN = (0.5, 0.5), (0.49, 0.48)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +56,26 @@ class Spectrum:
         return self.lengths * np.array([_BAND / (2 * np.pi * count) for count in waves])
 
     def rules(self, pitch: Array, faint: float) -> Rules:
-        """The trapezoidal rule, on nodes at most `pitch` apart and on the centres between them."""
+        """The trapezoidal rule, on nodes at most `pitch` apart and on points between them."""
         sizes = _sizes((self.lengths / pitch).tolist())
-        axes = zip(self.lower.tolist(), self.lengths.tolist(), sizes, strict=True)
-        both = [np.arange(2 * n) * (length / (2 * n)) + low for low, length, n in axes]
-        lines = [[line[k::2].copy() for line in both] for k in (0, 1)]
-        found = shapes.thinned(lines, list(self._masses(sizes)), faint)
+        axes = list(zip(self.lower.tolist(), self.lengths.tolist(), sizes, strict=True))
+        lines = [
+            [
+                (np.arange(n) + k) * (size / n) + low
+                for (low, size, n), k in zip(axes, shares, strict=True)
+            ]
+            for shares in ((0.0, 0.0)[: len(axes)], _BETWEEN[-len(axes) :])
+        ]
+        found = shapes.thinned(lines, list(self._masses(sizes, _BETWEEN)), faint)
         cut = (
             line[min((n + 1) // 2, len(line) - 1)]
             for line, n in zip(self._beyond, sizes, strict=True)
         )
         return found._replace(dropped=found.dropped + float(sum(cut)))
 
-    def _masses(self, sizes: tuple[int, ...]) -> Array:
-        """On a lattice of the given sizes, and on the centres of its cells."""
-        return _inverse(_resized(self.terms, prod(sizes[:-1]), sizes[-1]), sizes)
+    def _masses(self, sizes: tuple[int, ...], shares: tuple[float, float] = _CENTRES) -> Array:
+        """On a lattice of the given sizes, and at these shares of its cells."""
+        return _inverse(_resized(self.terms, prod(sizes[:-1]), sizes[-1], shares), sizes)
 
     @cached_property
     def shape(self) -> Gridded:
@@ -91,7 +99,11 @@ def of_frame(frame: Frame, domain: tuple[Interval, ...]) -> Spectrum:
     # The mesh's nodes are the centres of the cells, so the terms are moved back by half of one.
     terms = _forward(frame.values / frame.values.sum()).conj()
     return Spectrum(
-        domain, lower, upper - lower, sizes, _resized(terms, *frame.values.shape)[1].conj()
+        domain,
+        lower,
+        upper - lower,
+        sizes,
+        _resized(terms, *frame.values.shape, _CENTRES)[1].conj(),
     )
 
 
@@ -197,12 +209,13 @@ def _beyond(terms: Array) -> Array:
 
 
 @kernel
-def _resized(terms: Array, rows: int, size: int) -> Array:
-    """The terms for another lattice, and the same for the centres of its cells."""
+def _resized(terms: Array, rows: int, size: int, shares: tuple[float, float]) -> Array:
+    """The terms for another lattice, and the same for these shares of its cells."""
     out = np.zeros((2, rows, size // 2 + 1), np.complex128)
-    reach, turn = (min(rows, len(terms)) - 1) // 2, complex(cos(np.pi / size), sin(np.pi / size))
+    down, across = 2 * np.pi * shares[0] / rows, 2 * np.pi * shares[1] / size
+    reach, turn = (min(rows, len(terms)) - 1) // 2, complex(cos(across), sin(across))
     for i in range(-reach, reach + 1):
-        phase = complex(cos(np.pi * i / rows), sin(np.pi * i / rows))
+        phase = complex(cos(down * i), sin(down * i))
         for j in range(min((size + 1) // 2, terms.shape[1])):
             out[0, i, j], out[1, i, j] = terms[i, j], terms[i, j] * phase
             phase *= turn
