@@ -5,9 +5,9 @@ interpolation weights are. `Lanes` is a plain LLVM vector, so it compiles for an
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import njit, types
@@ -60,35 +60,57 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+class Writer(NamedTuple):
+    """Writes LLVM's instructions on `Lanes`, inside an intrinsic."""
 
+    context: Any
+    builder: Any
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(_INDEX, len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+    def _address(
+        self, kind: Any, array: Any, index: Any, steps: int = 0, stride: Any = None
+    ) -> Any:
+        offset = self.builder.mul(index.type(steps), index.type(1) if stride is None else stride)
+        data = self.context.make_array(kind)(self.context, self.builder, array).data
+        first = self.builder.gep(data, [self.builder.add(index, offset)])
+        return self.builder.bitcast(first, _VECTOR.as_pointer())
 
+    def load(self, *place: Any) -> Any:
+        """The place is an array's type, the array, an index, and maybe some steps of a stride."""
+        return self.builder.load(self._address(*place), align=8, typ=_VECTOR)
 
-def _widen(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
-        return value
-    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INDEX(0))
-    return _shuffle(builder, first, [0] * LANES)
+    def store(self, value: Any, *place: Any) -> None:
+        self.builder.store(value, self._address(*place), align=8)
+
+    def picked(self, left: Any, right: Any, order: Sequence[int]) -> Any:
+        """These lanes of two vectors that stand side by side."""
+        mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
+        return self.builder.shuffle_vector(left, right, mask)
+
+    def shifted(self, left: Any, right: Any, by: int) -> Any:
+        return self.picked(left, right, range(by, by + LANES))
+
+    def unpack(self, values: Any) -> list[Any]:
+        return [self.builder.extract_value(values, k) for k in range(len(values.type))]
+
+    def apply(self, instruction: str, *operands: Any) -> Any:
+        """To vectors, or to a vector and a float."""
+        return getattr(self.builder, instruction)(*map(self._wide, operands), flags=["contract"])
+
+    def _wide(self, value: Any) -> Any:
+        if value.type == _VECTOR:
+            return value
+        first = self.builder.insert_element(ir.Constant(_VECTOR, None), value, _INDEX(0))
+        return self.picked(first, first, [0] * LANES)
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     """The eight values from flat `index` on, of a contiguous array. Bounds are not checked."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
-
-    return _LANES(array, types.intp), build
+    return _LANES(array, types.intp), lambda c, b, _, given: Writer(c, b).load(array, *given)
 
 
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+    def build(context: Any, builder: Any, _: Any, given: Any) -> None:
+        Writer(context, builder).store(given[2], array, *given[:2])
 
     return types.none(array, types.intp, _LANES), build
 
@@ -102,16 +124,31 @@ def _lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 def _total(_: Any, vector: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        value = arguments[0]
+    def build(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        value, writer = given[0], Writer(context, builder)
         for half in (4, 2, 1):
-            parts = (_shuffle(builder, value, list(range(k, k + half))) for k in (0, half))
+            parts = (writer.picked(value, value, range(k, k + half)) for k in (0, half))
             value = builder.fadd(*parts)
         return builder.extract_element(value, _INDEX(0))
 
     return types.float64(_LANES), build
 
 
+def _higher(_: Any, highest: Any, value: Any) -> Any:
+    """The greater of two floats, of which the first is not negative; a NaN may count as either.
+
+    Their bits are compared as integers, since LLVM vectorises no running `max` of floats.
+    """
+
+    def build(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        old, new = (builder.bitcast(each, ir.IntType(64)) for each in given)
+        greater = builder.select(builder.icmp_signed(">", new, old), new, old)
+        return builder.bitcast(greater, ir.DoubleType())
+
+    return types.float64(types.float64, types.float64), build
+
+
+higher: Any = intrinsic(_higher)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 zeros: Any = intrinsic(_zeros)
@@ -124,11 +161,7 @@ def _arithmetic(symbol: Any, instruction: str) -> None:
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            operands = (_widen(builder, value) for value in arguments)
-            return getattr(builder, instruction)(*operands, flags=["contract"])
-
-        return _LANES(left, right), build
+        return _LANES(left, right), lambda c, b, _, given: Writer(c, b).apply(instruction, *given)
 
     @overload(symbol)
     def choose(left, right):  # type: ignore[no-untyped-def]  # must match the lambda exactly

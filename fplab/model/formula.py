@@ -333,9 +333,20 @@ class Program:
 
     def __call__(self, *variables: Any) -> list[Any]:
         """Each tree's value. The variables broadcast, and a value has only the axes it needs."""
+        values = self._run(variables)
+        return [values[k] for k in self._results]
+
+    def parts(self, *variables: Any) -> list[Any]:
+        """The variables, the value of every term, and the gap between any two that are compared."""
+        values = self._run(variables)
+        compared = (given for _, name, given in self._steps if name in ("<", "<=", "min", "max"))
+        with np.errstate(all="ignore"):
+            return values + [values[u] - values[v] for u, v in compared]
+
+    def _run(self, variables: Sequence[Any]) -> list[Any]:
         values = [*variables, *self._constants]
         if self._steps:
             with np.errstate(all="ignore"):
                 for slot, operation, arguments in self._steps:
                     values[slot] = _OPERATIONS[operation][0](*[values[k] for k in arguments])
-        return [values[k] for k in self._results]
+        return values

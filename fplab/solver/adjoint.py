@@ -7,11 +7,14 @@ ripples. Where diffusion is too weak to remove them, the last term does. It is o
 order, so it leaves a resolved function alone.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, load, store, unmanaged, zeros
 from fplab.solver import series
+from fplab.solver.differences import add_across, add_down
 from fplab.solver.mesh import fill_ghost_rows, fill_row_ends
 from fplab.solver.operator import (
     DAMP_ACROSS,
@@ -24,12 +27,12 @@ from fplab.solver.operator import (
     W_ACROSS,
     W_DOWN,
     Operator,
-    add_first,
-    add_second,
     aligned,
     apply,
+    places,
+    weighted,
 )
-from fplab.solver.stencils import REACH, SAWTOOTH
+from fplab.solver.stencils import SAWTOOTH
 
 #: ν for each cell per unit time of drift. Ripples then fade fastest upstream, by half in each cell.
 _UPWIND = 2.0
@@ -64,7 +67,7 @@ def transposed(op: Operator, weights: Array, least: float) -> tuple[Operator, Ar
 
 
 @unmanaged
-def act(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> None:
+def act(op: Operator, weights: Any, q: Array, out: Array, work: Array) -> None:
     """As `apply`, for an operator or an adjoint."""
     if len(op.terms) > DAMP_DOWN:
         _apply_transposed(op, weights, q, out, work)
@@ -74,17 +77,24 @@ def act(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> None
 
 @unmanaged
 def _weigh(
-    op: Operator, term: int, weights: Array, scale: float, work: Array, out: Array, at: int
+    op: Operator, term: int, weights: Any, scale: float, work: Array, out: Array, at: int
 ) -> None:
     """Add scale · term · the workspace's last line to the row of `out` at `at`; clear the line."""
-    _, rank, rows, width = op.terms.shape
+    width = op.terms.shape[3]
     line = len(work) - width
     for j in range(0, width, LANES):
-        value = zeros()
-        for r in range(rank):
-            value = value + weights[r] * load(op.terms, (term * rank + r) * rows * width + at + j)
+        value = weighted(op.terms, term, at + j, weights)
         store(out, at + j, load(out, at + j) + scale * value * load(work, line + j))
         store(work, line + j, zeros())
+
+
+@unmanaged
+def _to_line(work: Array, at: int, width: int, side: int, weights: Any) -> None:
+    """Add the difference of the row at work[at], along that side, to the workspace's last line."""
+    if side:
+        add_across(work, len(work) - width, work, at, width, weights)
+    else:
+        add_down(work, len(work) - width, work, at, 1, width, weights)
 
 
 @unmanaged
@@ -94,34 +104,34 @@ def _copy(into: Array, to: int, source: Array, at: int, n: int) -> None:
 
 
 @unmanaged
-def _apply_transposed(op: Operator, weights: Array, u: Array, out: Array, work: Array) -> None:
+def _apply_transposed(op: Operator, weights: Any, u: Array, out: Array, work: Array) -> None:
     _, _, rows, width = op.terms.shape
-    size, top, line = rows * width, REACH * width, len(work) - width
-    row, field, other = REACH, width + 2 * REACH + top, width + 2 * REACH + size + 3 * top
+    size, line = rows * width, len(work) - width
+    row, _, _, field, other, _ = places(op)
     mixed, split = op.present[MIXED], op.present[MIXED] and op.walled
     if rows > 1:
         _copy(work, field, u, 0, size)
         fill_ghost_rows(work, field, rows, width, op.down, DENSITY)
     for at in range(0, size, width):
         for side in range(rows == 1, 2):
-            source, stride = (row, 1) if side else (field + at, width)
+            source = row if side else field + at
             if side:
                 _copy(work, row, u, at, width)
                 fill_row_ends(work, row, op.columns, op.across, DENSITY)
             for term, even in ((W_DOWN + side, op.second), (DAMP_DOWN + side, SAWTOOTH)):
                 if op.present[term]:
-                    add_second(work, line, work, source, width, stride, even)
+                    _to_line(work, source, width, side, even)
                     _weigh(op, term, weights, 1.0, work, out, at)
-            add_first(work, line, work, source, width, stride, op.first, 1.0)
+            _to_line(work, source, width, side, op.first)
             if split if side else mixed:
                 _copy(work, other + at if side else row, work, line, width)
             _weigh(op, U_DOWN + side, weights, -1.0, work, out, at)
             if mixed and not side:
                 fill_row_ends(work, row, op.columns, op.across, FLUX)
-                add_first(work, line, work, row, width, 1, op.first, 1.0)
+                _to_line(work, row, width, np.intp(1), op.first)
                 _weigh(op, MIXED, weights, 0.5 if split else 1.0, work, out, at)
     if split:
         fill_ghost_rows(work, other, rows, width, op.down, FLUX)
         for at in range(0, size, width):
-            add_first(work, line, work, other + at, width, width, op.first, 1.0)
+            _to_line(work, other + at, width, np.intp(0), op.first)
             _weigh(op, MIXED, weights, 0.5, work, out, at)

@@ -8,7 +8,7 @@ but only with the square root of the stiffness.
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store, unmanaged
+from fplab.base.compiled import LANES, higher, kernel, load, store, unmanaged
 from fplab.solver.adjoint import act
 from fplab.solver.operator import Operator, aligned, workspace
 
@@ -74,7 +74,7 @@ def advance(
     _, _, rows, width = op.terms.shape
     centre, real, imaginary = ellipse
     size, shape = (real + imaginary) / 2, (real - imaginary) / (real + imaginary)
-    cells, work, weights = rows * width, workspace(op), np.full(1, 1 / size)
+    cells, work = rows * width, workspace(op)
     table = _coefficients(times, centre, size, shape, -(-terms // _BATCH) * _BATCH)
     count, peak = len(times), np.abs(table[:, len(times) - 1]).argmax()
     ring, sums = aligned(_BATCH * cells), aligned(-(-count // _TOGETHER) * _TOGETHER * cells)
@@ -93,7 +93,7 @@ def advance(
             )
             # F_0 is 2, which halves the first step and spares it the older term.
             scale = 0.5 if k == 1 else 1.0
-            weights[0], shift = scale / size, scale * centre / size
+            weights, shift = (scale / size,), scale * centre / size
             for at in range(0, cells, LANES):
                 store(
                     ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
@@ -123,7 +123,7 @@ def advance(
 def _height(values: Array, keen: Array) -> float:
     height = 0.0
     for at in range(len(keen)):
-        height = max(height, abs(values[at]) * keen[at])
+        height = higher(height, abs(values[at]) * keen[at])
     return height
 
 

@@ -10,6 +10,7 @@ from fplab.base.arguments import Array
 from fplab.base.errors import Unresolved
 from fplab.model import confinement
 from fplab.model.coefficients import Coefficients
+from fplab.solver import hints
 from fplab.solver.axis import Axis
 from fplab.solver.needs import Need, stretches
 from fplab.solver.survey import Break, Survey, TooRough
@@ -17,7 +18,7 @@ from fplab.solver.survey import Break, Survey, TooRough
 #: Points along an axis, in 1D and 2D, and the lines across it in 2D.
 _POINTS, _LINES = (8192, 1024), (np.arange(7) + 0.37) / 7
 #: A stretch is looked at again once the mesh has shrunk to this share of it.
-_SHRUNK = 1 / 24
+_SHRUNK = 1 / 6
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Features:
             return False
         spare = axis.n * (1.0 if axis.uniform else 0.1)
         ends = axis.position(np.array([-spare, axis.n + spare]))
+        ends = ends.clip(axis.lower - width, axis.upper + width)  # beyond clusters, cells are vast
         if interval.periodic:  # one period and a little more, so that the seam is looked at too
             ends = np.clip(ends, interval.lower - width / 16, interval.upper + width / 16)
         else:
@@ -49,13 +51,14 @@ class Features:
         self._seen = float(ends[0]), float(ends[1])
         others = [other.position(_LINES * other.n - 0.5) for other in axes if other is not axis]
 
-        def sample(x: Array, lines: Any) -> Array:
+        def points(x: Array) -> tuple[list[Array], Array]:
             if interval.periodic:
                 x = confinement.wrapped(x[:, None], [interval])[:, 0]
-            points = [x, *(line[:, None] for line in others)][:: 1 - 2 * self.axis]
-            values = self.coefficients.sampled(
-                points, np.reshape(times, (-1, 1, 1)), strict=False
-            ).reshape(-1, len(x))
+            lines = [x, *(line[:, None] for line in others)][:: 1 - 2 * self.axis]
+            return lines, np.reshape(times, (-1, 1, 1))
+
+        def sample(x: Array, lines: Any) -> Array:
+            values = self.coefficients.sampled(*points(x), strict=False).reshape(-1, len(x))
             values = values if lines is None else values[lines]
             values[~np.isfinite(values)] = 0
             return values
@@ -70,7 +73,8 @@ class Features:
             return axis.position(first + u * (last - first))
 
         u = (np.arange(_POINTS[len(axes) - 1]) + 0.5) / _POINTS[len(axes) - 1]
-        values = sample(lattice(u), None)
+        values = sample(x := lattice(u), None)
+        suspects = hints.places(self.coefficients.parts(*points(x)), x)
         sizes = np.abs(values[:, ::16])
         typical = (
             np.median(sizes, axis=1, keepdims=True)
@@ -82,6 +86,7 @@ class Features:
             survey = Survey(sample, allowed, lattice, keen)
             with suppress(TooRough):
                 survey.scan(u, values)
+                survey.probe(suspects, x, values)
                 return self._note(survey, axis)
         raise Unresolved(
             f"Between {'xy'[self.axis]} = {ends[0]:.4g} and {ends[1]:.4g} the coefficients are "

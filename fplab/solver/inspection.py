@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, inlined, kernel, store
+from fplab.base.compiled import LANES, higher, inlined, kernel, store, zeros
+from fplab.solver.differences import add_strided
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import even_difference
 from fplab.solver.stencils import REACH, roughness
 from fplab.solver.targets import Targets
 
@@ -84,7 +84,8 @@ def _profiles(
             for side in range(pad == 0, 2):
                 stride, share = 1 if side else pitch, shares[side]
                 for j in range(0, columns, LANES):
-                    store(errors, j, even_difference(padded, start + j, stride, weights))
+                    store(errors, j, zeros())
+                    add_strided(errors, j, padded, start + j, stride, weights)
                 forgiven = 0.15 * tail * (share < 1)
                 for j in range(columns):
                     size, error, floor = abs(p[REACH + j]), abs(errors[j]), floors[j]
@@ -118,7 +119,7 @@ def _along_row(
     roughest = fullest = miss = mass = 0.0
     for j in range(len(rough)):
         counts = 0.0 if in_core[j] else 1.0
-        roughest, fullest = max(roughest, counts * rough[j]), max(fullest, counts * filled[j])
+        roughest, fullest = higher(roughest, counts * rough[j]), higher(fullest, counts * filled[j])
         miss, mass = miss + counts * misses[j], mass + counts * masses[j]
     out[0], out[1], out[2], out[3] = roughest, fullest, miss, mass
 
@@ -158,5 +159,5 @@ def _haste(
             least = min(abs(frames[0, i, j]), abs(frames[middle, i, j]), abs(frames[-1, i, j]))
             error = abs(series[-1, i, j]) + 0.25 * abs(series[-2, i, j])
             miss = error * max(1 / (tail * (least + floor)), volumes[i, j] / bulk)
-            worst = max(worst, 0.0 if in_core[i, j] else miss)
+            worst = higher(worst, 0.0 if in_core[i, j] else miss)
     return worst

@@ -11,7 +11,7 @@ import numpy as np
 
 from fplab.base import arguments
 from fplab.base.arguments import Array
-from fplab.base.compiled import inlined, kernel
+from fplab.base.compiled import higher, inlined, kernel
 from fplab.base.errors import InputError
 from fplab.base.lazy import lazy
 from fplab.model.domain import ABSORBING
@@ -233,13 +233,13 @@ def levels(frames: Array, volumes: Array, measure: Array) -> Array:
     sizes, weights = volumes.reshape(-1), measure.reshape(-1)
     for k in range(len(frames)):
         p = frames[k].reshape(-1)
-        peak = heaviest = mass = root = lowest = 0.0
+        peak = heaviest = mass = root = dip = 0.0
         for i in range(len(p)):
-            peak, lowest = max(peak, p[i]), min(lowest, p[i])
-            heaviest = max(heaviest, p[i] * sizes[i])
+            peak, dip = higher(peak, p[i]), higher(dip, -p[i])
+            heaviest = higher(heaviest, p[i] * sizes[i])
         for i in range(len(p)):
             mass += p[i] * weights[i]
             root += np.sqrt(max(p[i], 0.0)) * sizes[i]
         out[0, k] = min(peak, 4 * mass * (mass / root) / root)
-        out[1, k], out[2, k], out[3, k] = heaviest, mass, lowest
+        out[1, k], out[2, k], out[3, k] = heaviest, mass, -dip
     return out

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, inlined, kernel, load, store, unmanaged, zeros
+from fplab.base.compiled import LANES, inlined, kernel, load, store, unmanaged
 from fplab.model.domain import ABSORBING, REFLECTING
+from fplab.solver.differences import add_across, add_down
 from fplab.solver.mesh import Mesh, fill_ghost_rows, fill_row_ends
 from fplab.solver.stencils import REACH, Stencil
 
@@ -20,7 +21,6 @@ from fplab.solver.stencils import REACH, Stencil
 #: Only an adjoint has the last two.
 U_DOWN, U_ACROSS, W_DOWN, W_ACROSS, MIXED, DAMP_DOWN, DAMP_ACROSS = range(7)
 DENSITY, FLUX = 1, 2  # rows of Axis.ghosts
-_HALF = REACH // 2
 
 
 class Operator(NamedTuple):
@@ -91,119 +91,78 @@ def _carry(values: Array, down: Array, across: Array) -> tuple[Array, Array, Arr
 @kernel
 def workspace(op: Operator) -> Array:
     rows, width = op.terms.shape[2:]
-    fields = (rows > 1) * (1 + op.walled) * (rows + 2 * REACH) * width
-    return aligned(2 * width + 2 * REACH + fields)
+    return aligned(3 * (width + 2 * REACH) + (rows > 1) * 3 * (rows + 2 * REACH) * width)
 
 
 @inlined
-def _add_first(
-    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
-) -> None:
-    for j in range(at, at + n, LANES):
-        total = load(out, to - at + j)
-        # Along a row, offsets four apart share half of what they load.
-        for k in range(_HALF):
-            near, far = (k + 1) * stride, (k + 1 + _HALF) * stride
-            total = total + scale * weights[k] * (load(flat, j + near) - load(flat, j - near))
-            total = total + scale * weights[k + _HALF] * (load(flat, j + far) - load(flat, j - far))
-        store(out, to - at + j, total)
-
-
-@inlined
-def even_difference(flat: Array, at: int, stride: int, weights: Any) -> Any:
-    """A symmetric stencil at eight cells."""
-    total = weights[0] * load(flat, at)
-    for k in range(1, _HALF + 1):
-        near, far = k * stride, (k + _HALF) * stride
-        total = total + weights[k] * (load(flat, at + near) + load(flat, at - near))
-        total = total + weights[k + _HALF] * (load(flat, at + far) + load(flat, at - far))
-    return total
-
-
-@inlined
-def _add_second(
-    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
-) -> None:
-    for j in range(0, n, LANES):
-        store(out, to + j, load(out, to + j) + even_difference(flat, at + j, stride, weights))
-
-
-@unmanaged
-def add_first(
-    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any, scale: float
-) -> None:
-    _add_first(out, to, flat, at, n, stride, weights, scale)
-
-
-@unmanaged
-def add_second(
-    out: Array, to: int, flat: Array, at: int, n: int, stride: int, weights: Any
-) -> None:
-    _add_second(out, to, flat, at, n, stride, weights)
-
-
-@inlined
-def _product(
-    op: Operator, term: int, weights: Array, q: Array, begin: int, n: int, out: Array, to: int
-) -> None:
-    """out[to:] = term · q, for n cells from the flat index `begin`."""
-    _, rank, rows, width = op.terms.shape
-    field, leading = rows * width, weights[0]
-    source = term * rank * field + begin
-    if rank == 1:
-        for j in range(0, n, LANES):
-            store(out, to + j, leading * load(op.terms, source + j) * load(q, begin + j))
-        return
-    for j in range(0, n, LANES):
-        value = leading * load(op.terms, source + j)
-        for r in range(1, rank):
-            value = value + weights[r] * load(op.terms, source + r * field + j)
-        store(out, to + j, value * load(q, begin + j))
-
-
-@unmanaged
-def apply(op: Operator, weights: Array, q: Array, out: Array, work: Array) -> None:
-    """Add dq/dt, at the time with these weights, to `out`. Both are flat, with padded rows."""
-    present, first, second = op.present, op.first, op.second
+def places(op: Operator) -> tuple[int, int, int, int, int, int]:
+    """Where a workspace holds three rows and three fields, each between its ghosts."""
     _, _, rows, width = op.terms.shape
-    size, top = rows * width, REACH * width
-    # The workspace holds a row with its ghost cells, then two fields with their ghost rows.
-    row, field, other = REACH, width + 2 * REACH + top, width + 2 * REACH + size + 3 * top
+    row, field = width + 2 * REACH, (rows + 2 * REACH) * width
+    first = 3 * row + REACH * width
+    return REACH, REACH + row, REACH + 2 * row, first, first + field, first + 2 * field
+
+
+@inlined
+def weighted(terms: Array, term: int, at: int, weights: Any) -> Any:
+    """Eight cells of one term. A tuple of weights, unlike an array, leaves no loop to run."""
+    _, rank, rows, width = terms.shape
+    first = term * rank * rows * width + at
+    value = weights[0] * load(terms, first)
+    for r in range(1, len(weights)):
+        value = value + weights[r] * load(terms, first + r * rows * width)
+    return value
+
+
+@unmanaged
+def apply(op: Operator, weights: Any, q: Array, out: Array, work: Array) -> None:
+    """Add dq/dt, at the time with these weights, to `out`. Both are flat, with padded rows."""
+    terms, first, second, present = op.terms, op.first, op.second, op.present
+    _, _, rows, width = terms.shape
+    # The products of q with u, w and m: across for one row at a time, and down for all.
+    u, w, m, u_down, w_down, m_down = places(op)
     ends_across = op.across[DENSITY, 0] != 0 or op.across[DENSITY, -1] != 0
     ends_down = op.down[DENSITY, 0] != 0 or op.down[DENSITY, -1] != 0
-    split = present[MIXED] and op.walled
-    if present[W_DOWN]:
-        _product(op, W_DOWN, weights, q, 0, size, work, field)
-        if ends_down:
-            fill_ghost_rows(work, field, rows, width, op.down, DENSITY)
-        add_second(out, 0, work, field, size, width, second)
-    if present[U_DOWN] or present[MIXED]:
-        _product(op, U_DOWN, weights, q, 0, size, work, field)
+    mixed, split = present[MIXED], present[MIXED] and op.walled
+    carried, spread = present[U_ACROSS] or split, present[W_ACROSS]
+    carried_down, spread_down = present[U_DOWN] or mixed, present[W_DOWN]
+    size, share = rows * width, 0.5 if split else 1.0
     if split:
-        _product(op, MIXED, weights, q, 0, size, work, other)
-        fill_ghost_rows(work, other, rows, width, op.down, DENSITY)
+        for j in range(0, size, LANES):
+            store(work, m_down + j, weighted(terms, MIXED, j, weights) * (share * load(q, j)))
+        fill_ghost_rows(work, m_down, rows, width, op.down, DENSITY)
     for at in range(0, size, width):
-        if present[MIXED]:
-            _product(op, MIXED, weights, q, at, width, work, row)
-            if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, DENSITY)
-            _add_first(work, field + at, work, row, width, 1, first, 0.5 if split else 1.0)
-        if present[U_ACROSS] or split:
-            _product(op, U_ACROSS, weights, q, at, width, work, row)
-            if split:
-                add_first(work, row, work, other + at, width, width, first, 0.5)
-            if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, FLUX)
-            _add_first(out, at, work, row, width, 1, first, 1.0)
-        if present[W_ACROSS]:
-            _product(op, W_ACROSS, weights, q, at, width, work, row)
-            if ends_across:
-                fill_row_ends(work, row, op.columns, op.across, DENSITY)
-            _add_second(out, at, work, row, width, 1, second)
-    if present[U_DOWN] or present[MIXED]:
+        for j in range(0, width, LANES):
+            cell, here = at + j, load(q, at + j)
+            store(work, u + j, weighted(terms, U_ACROSS, cell, weights) * here)
+            store(work, w + j, weighted(terms, W_ACROSS, cell, weights) * here)
+            if mixed:
+                store(work, m + j, weighted(terms, MIXED, cell, weights) * (share * here))
+            if carried_down:
+                store(work, u_down + cell, weighted(terms, U_DOWN, cell, weights) * here)
+            if spread_down:
+                store(work, w_down + cell, weighted(terms, W_DOWN, cell, weights) * here)
+        if split:
+            add_down(work, u, work, m_down + at, np.intp(1), width, first)
+        if ends_across:
+            fill_row_ends(work, u, op.columns, op.across, FLUX)
+            fill_row_ends(work, w, op.columns, op.across, DENSITY)
+            if mixed:
+                fill_row_ends(work, m, op.columns, op.across, DENSITY)
+        if carried:
+            add_across(out, at, work, u, width, first)
+        if mixed:
+            add_across(work, u_down + at, work, m, width, first)
+        if spread:
+            add_across(out, at, work, w, width, second)
+    if carried_down:
         if ends_down:
-            fill_ghost_rows(work, field, rows, width, op.down, FLUX)
-        add_first(out, 0, work, field, size, width, first, 1.0)
+            fill_ghost_rows(work, u_down, rows, width, op.down, FLUX)
+        add_down(out, np.intp(0), work, u_down, rows, width, first)
+    if spread_down:
+        if ends_down:
+            fill_ghost_rows(work, w_down, rows, width, op.down, DENSITY)
+        add_down(out, np.intp(0), work, w_down, rows, width, second)
 
 
 class Bounds(NamedTuple):
@@ -228,11 +187,9 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     local, largest = np.zeros((7, width)), np.zeros((6, width))
     for i in range(rows):
         for term in range(7):
-            fields = op.terms[term] if term < 5 else op.drift[term - 5]
+            fields, index = (op.terms, term) if term < 5 else (op.drift, term - 5)
             for j in range(0, width, LANES):
-                value = zeros()
-                for r in range(rank):
-                    value = value + weights[r] * load(fields, (r * rows + i) * width + j)
+                value = weighted(fields, index, i * width + j, weights)
                 store(local, term * width + j, value)
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]

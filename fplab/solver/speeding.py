@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import kernel
+from fplab.base.compiled import higher, kernel
 from fplab.solver.mesh import Mesh
 from fplab.solver.stepping import Course
 from fplab.solver.targets import Targets
@@ -96,9 +96,9 @@ def _speeds(values: Array, down: Array, across: Array) -> Array:
 @kernel
 def _fastest(speeds: Array, frames: Array, faint: Array) -> float:
     """The top speed among the cells that any frame occupies."""
-    top = 0.0
-    for frame in frames:
-        for i in range(speeds.shape[0]):
-            for j in range(speeds.shape[1]):
-                top = max(top, speeds[i, j] * (frame[i, j] > faint[i, j]))
+    top, each, least = 0.0, speeds.reshape(-1), faint.reshape(-1)
+    for m in range(len(frames)):
+        frame = frames[m].reshape(-1)
+        for k in range(len(each)):
+            top = higher(top, each[k] * (frame[k] > least[k]))
     return top

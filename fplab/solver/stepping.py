@@ -241,7 +241,8 @@ def _clock(integrals: Array, weights: Array, length: float) -> tuple[Array, floa
 @kernel
 def _divide(frames: Array, volumes: Array) -> None:
     sizes = volumes.reshape(-1)
-    for frame in frames.reshape(len(frames), -1):
+    for m in range(len(frames)):
+        frame = frames[m].reshape(-1)
         for k in range(len(sizes)):
             frame[k] /= sizes[k]
 

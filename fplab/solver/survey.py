@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, store
-from fplab.solver.operator import even_difference
+from fplab.base.compiled import LANES, kernel, store, zeros
+from fplab.solver.differences import along
 from fplab.solver.stencils import ORDER, REACH, roughness
 
 _ZOOM = 8
+#: A suspected place is looked at from this share of a step away.
+_ASIDE = 1e-3
 _MOST_VALUES = 8_000_000
 _MOST_BREAKS = 200
 
@@ -65,11 +67,33 @@ class Survey:
                 seen[run[0] * stride + 1 : run[-1] * stride + 2] = 1
             stride *= 2
 
+    def probe(self, places: Array, x: Array, values: Array) -> None:
+        """Look at places where something may lie between the points x, which gave `values`."""
+        after = np.searchsorted(x, places)
+        inside = (after > REACH) & (after < len(x) - REACH - 1)
+        if not inside.any():
+            return
+        after, steps = after[inside], np.diff(x)[after[inside] - 1]
+        # Right at such a place, a formula like sin(x)/x is all rounding.
+        centres = places[inside] + _ASIDE * steps
+        shifted = (centres[:, None] + steps[:, None] * np.arange(-REACH, REACH + 1)).ravel()
+        close, weights = np.ascontiguousarray(self.sample(shifted, None), float), roughness(ORDER)
+        excess, worst = (
+            each[REACH :: ORDER + 1]
+            for each in _excess(close, self.allowed(close, None), 1, weights)
+        )
+        if excess.max() <= 1:
+            return
+        seen = _excess(values, self.allowed(values, None), 1, weights)[0]
+        for k in np.flatnonzero(excess > np.maximum(100 * (seen[after - 1] + seen[after]), 1)):
+            self._chase(centres[k], steps[k], worst[k : k + 1], excess[k])
+
     def _zoom(self, u: Array, run: Array, excess: Array, crossing: Array, lines: Any) -> bool:
         """Look closer at a run of points that the lattice does not resolve. Says if that is all."""
         crossing, known = crossing if lines is None else lines[crossing], len(self.breaks)
         if run[-1] - run[0] <= ORDER + 2:
-            self._chase(u[run[excess.argmax()]], u[1] - u[0], crossing, excess.max())
+            centre, near = self.lattice(u[run[excess.argmax()]] + np.array([0, u[1] - u[0]]))
+            self._chase(centre, near - centre, crossing, excess.max())
         elif excess.max() > 1:
             low, high = max(run[0] - ORDER, 0), min(run[-1] + ORDER, len(u) - 1)
             self.scan(np.linspace(u[low], u[high], _ZOOM * (high - low)), None, crossing)
@@ -82,19 +106,17 @@ class Survey:
             raise TooRough
         return values
 
-    def _chase(self, u: float, step: float, lines: Any, first: float) -> None:
+    def _chase(self, centre: float, step: float, lines: Any, first: float) -> None:
         """Close in on a feature narrower than `step`, until it turns out smooth or stays rough."""
         offsets, excess = np.arange(-10 * _ZOOM, 10 * _ZOOM + 1), first
-        ends = self.lattice(np.array([0.0, 1.0]))
-        centre, near = self.lattice(np.array([u, u + step]))
-        step, finest = near - centre, 1e-13 * (near - centre)
+        ends, finest, most = self.lattice(np.array([0.0, 1.0])), 1e-13 * step, first
         while step > max(finest, 8 * _ZOOM * np.spacing(abs(centre))):
             step /= _ZOOM
             x = centre + step * offsets
             x = x[(x > ends[0]) & (x < ends[1])]
             close = self._values(x, lines)
             found, _ = _excess(close, self.allowed(close, lines), 1, roughness(ORDER))
-            before, excess = excess, found.max()
+            before, excess, most = excess, found.max(), max(most, excess)
             if excess < 1e-5 * self.keen**0.5 or excess < min(1, 1e-3 * before):
                 break
             centre = x[found.argmax()]
@@ -104,7 +126,7 @@ class Survey:
         # A kink fades by the same factor at each zoom, and a smooth feature all at once.
         if excess > 1e-3 * before:
             self.breaks.append(Break(float(centre), False))
-        elif first > 1:
+        elif most > 1:
             # If it was only just too narrow for the last step, the excess then tells its width.
             nearly = _ZOOM * before ** (-1 / ORDER) if before < 1e4 else 0
             spacing = step * max(nearly, _ZOOM / 2 if excess < 1e-5 else 1.0)
@@ -141,7 +163,7 @@ def _excess(
         if not varies:
             continue
         for i in range(REACH, n - REACH, LANES):
-            store(errors, i, even_difference(v, i, 1, weights))
+            store(errors, i, along(zeros(), v, i, weights))
         for i in range(REACH, n - REACH):
             if abs(errors[i]) > excess[i] * allowed[line, i * stride]:
                 excess[i], worst[i] = abs(errors[i]) / allowed[line, i * stride], line

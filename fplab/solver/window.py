@@ -11,7 +11,7 @@ from math import ceil, floor, ulp
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import inlined, kernel
+from fplab.base.compiled import higher, inlined, kernel
 from fplab.base.errors import Unresolved
 from fplab.model.coefficients import Coefficients
 from fplab.solver import series
@@ -207,7 +207,7 @@ def _compress(
     fitted, misfit = series.combine(basis[n:], terms), 0.0
     guessed, seen = fitted.reshape(-1), rest[n:].reshape(-1)
     for k in range(len(seen)):
-        misfit = max(misfit, abs(guessed[k] - seen[k]))
+        misfit = higher(misfit, abs(guessed[k] - seen[k]))
     # Elimination with complete pivoting; `weights` keeps each row as a sum of the pivot rows.
     pivots, weights, rank = np.zeros(n, np.intp), np.zeros((n, 1, n)), 0
     while rank < n:
@@ -257,7 +257,7 @@ def _worst_cell(
             for j in range(columns):
                 cells = length * _per_cell(e, entries, metrics[0][i], metrics[1][j])
                 miss[j] = abs(miss[j]) * cells / (errors[0] + errors[1] * size[j] * cells)
-                most = max(most, miss[j])
+                most = higher(most, miss[j])
             if most > worst:
                 worst, where = most, i * columns + miss.argmax()
     return worst, where

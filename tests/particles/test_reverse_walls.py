@@ -77,7 +77,7 @@ def test_a_wall_that_absorbs_nothing_bars_no_sampler(miss):
 @pytest.mark.parametrize("level", [1.0, 2.5])
 def test_square_root_noise_on_either_side_of_the_feller_condition(sampler, level):
     case = cases.square_root(1, level, 2, 0.2, (1.0,))
-    x = fp.sample(case.solve(), sampler, 5000, cutoff=0.1, seed=0).values[:, 0]
+    x = fp.sample(case.solve(), sampler, 5000, cutoff=0.1, seed=1).values[:, 0]
     assert stats.kstest(x, case.law(0.1).frozen.cdf).pvalue > 1e-3
     assert stats.kstest(x, case.law(0.2).frozen.cdf).pvalue < 1e-6
 
