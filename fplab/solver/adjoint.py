@@ -30,7 +30,6 @@ from fplab.solver.operator import (
     aligned,
     apply,
     places,
-    weighted,
 )
 from fplab.solver.stencils import SAWTOOTH
 
@@ -67,23 +66,21 @@ def transposed(op: Operator, weights: Array, least: float) -> tuple[Operator, Ar
 
 
 @unmanaged
-def act(op: Operator, weights: Any, q: Array, out: Array, work: Array) -> None:
+def act(op: Operator, scale: float, q: Array, out: Array, work: Array) -> None:
     """As `apply`, for an operator or an adjoint."""
     if len(op.terms) > DAMP_DOWN:
-        _apply_transposed(op, weights, q, out, work)
+        _apply_transposed(op, scale, q, out, work)
     else:
-        apply(op, weights, q, out, work)
+        apply(op, scale, q, out, work)
 
 
 @unmanaged
-def _weigh(
-    op: Operator, term: int, weights: Any, scale: float, work: Array, out: Array, at: int
-) -> None:
+def _add_line(op: Operator, term: int, scale: float, work: Array, out: Array, at: int) -> None:
     """Add scale · term · the workspace's last line to the row of `out` at `at`; clear the line."""
-    width = op.terms.shape[3]
+    _, _, rows, width = op.terms.shape
     line = len(work) - width
     for j in range(0, width, LANES):
-        value = weighted(op.terms, term, at + j, weights)
+        value = load(op.terms, term * rows * width + at + j)
         store(out, at + j, load(out, at + j) + scale * value * load(work, line + j))
         store(work, line + j, zeros())
 
@@ -104,7 +101,7 @@ def _copy(into: Array, to: int, source: Array, at: int, n: int) -> None:
 
 
 @unmanaged
-def _apply_transposed(op: Operator, weights: Any, u: Array, out: Array, work: Array) -> None:
+def _apply_transposed(op: Operator, scale: float, u: Array, out: Array, work: Array) -> None:
     _, _, rows, width = op.terms.shape
     size, line = rows * width, len(work) - width
     row, _, _, field, other, _ = places(op)
@@ -121,17 +118,17 @@ def _apply_transposed(op: Operator, weights: Any, u: Array, out: Array, work: Ar
             for term, even in ((W_DOWN + side, op.second), (DAMP_DOWN + side, SAWTOOTH)):
                 if op.present[term]:
                     _to_line(work, source, width, side, even)
-                    _weigh(op, term, weights, 1.0, work, out, at)
+                    _add_line(op, term, scale, work, out, at)
             _to_line(work, source, width, side, op.first)
             if split if side else mixed:
                 _copy(work, other + at if side else row, work, line, width)
-            _weigh(op, U_DOWN + side, weights, -1.0, work, out, at)
+            _add_line(op, U_DOWN + side, -scale, work, out, at)
             if mixed and not side:
                 fill_row_ends(work, row, op.columns, op.across, FLUX)
                 _to_line(work, row, width, np.intp(1), op.first)
-                _weigh(op, MIXED, weights, 0.5 if split else 1.0, work, out, at)
+                _add_line(op, MIXED, scale / 2 if split else scale, work, out, at)
     if split:
         fill_ghost_rows(work, other, rows, width, op.down, FLUX)
         for at in range(0, size, width):
             _to_line(work, other + at, width, np.intp(0), op.first)
-            _weigh(op, MIXED, weights, 0.5, work, out, at)
+            _add_line(op, MIXED, scale / 2, work, out, at)

@@ -7,7 +7,7 @@ import numpy as np
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, kernel, load, store, zeros
 from fplab.solver.adjoint import act
-from fplab.solver.operator import Operator, aligned, workspace
+from fplab.solver.operator import Operator, aligned, weigh, workspace
 from fplab.solver.series import series_at
 
 STAGES = 12
@@ -30,11 +30,14 @@ def advance(
 
     `series` holds the operator's weights as Chebyshev series over the slab.
     """
-    return _advance(op, series, length, stops, steps, q, *_tableau())
+    shape = len(op.terms), 1, *op.terms.shape[2:]
+    now = op._replace(terms=aligned(op.terms[:, 0].size).reshape(shape))
+    return _advance(op.terms, now, series, length, stops, steps, q, *_tableau())
 
 
 @kernel
 def _advance(
+    terms: Array,
     op: Operator,
     series: Array,
     length: float,
@@ -44,7 +47,8 @@ def _advance(
     table: Array,
     offsets: Array,
 ) -> Array:
-    _, rank, rows, width = op.terms.shape
+    """`op` has rank one, and takes the sum of the `terms` at each stage."""
+    _, rank, rows, width = terms.shape
     size, work, weights = rows * width, workspace(op), np.empty(rank)
     q, trial, rates = aligned(size), aligned(size), aligned(STAGES * size)
     frames = np.empty((len(stops), rows, op.columns))
@@ -59,7 +63,10 @@ def _advance(
                 series_at(series, stops[stop - 1] + (step + offsets[stage]) * share, weights)
                 for at in range(stage * size, (stage + 1) * size, LANES):
                     store(rates, at, zeros())
-                act(op, weights, trial if stage else q, rates[stage * size :], work)
+                for term in range(len(terms)):
+                    if op.present[term]:
+                        weigh(terms[term], weights, np.intp(0), size, op.terms, term * size)
+                act(op, 1.0, trial if stage else q, rates[stage * size :], work)
                 used = 0
                 for earlier in range(stage + 1):
                     if table[stage + 1, earlier] != 0:

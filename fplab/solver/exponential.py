@@ -92,13 +92,13 @@ def advance(
                 (k - 2) % _BATCH * cells,
             )
             # F_0 is 2, which halves the first step and spares it the older term.
-            scale = 0.5 if k == 1 else 1.0
-            weights, shift = (scale / size,), scale * centre / size
+            scale = (0.5 if k == 1 else 1.0) / size
+            shift = scale * centre
             for at in range(0, cells, LANES):
                 store(
                     ring, now + at, shift * load(ring, last + at) - shape * load(ring, before + at)
                 )
-            act(op, weights, ring[last:], ring[now:], work)
+            act(op, scale, ring[last:], ring[now:], work)
         earlier, height = height, _height(ring[(_BATCH - 1) * cells :], keen)
         _gather(table[taken:], _NOTHING / max(earlier, height), ring, sums)
         taken += _BATCH

@@ -6,7 +6,7 @@ Here u = −b, w = diag(a)/2 and m = a_xy belong to the SDE of ξ(X), by Itô's 
 constant stencils serve every mesh. Time enters as a short sum, Σ_r weight_r(t) · term_r(x).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -103,20 +103,22 @@ def places(op: Operator) -> tuple[int, int, int, int, int, int]:
     return REACH, REACH + row, REACH + 2 * row, first, first + field, first + 2 * field
 
 
-@inlined
-def weighted(terms: Array, term: int, at: int, weights: Any) -> Any:
-    """Eight cells of one term. A tuple of weights, unlike an array, leaves no loop to run."""
-    _, rank, rows, width = terms.shape
-    first = term * rank * rows * width + at
-    value = weights[0] * load(terms, first)
-    for r in range(1, len(weights)):
-        value = value + weights[r] * load(terms, first + r * rows * width)
-    return value
+@unmanaged
+def weigh(ranks: Array, weights: Array, begin: int, n: int, out: Array, to: int) -> None:
+    """out[to:] = Σ_r weights[r] · ranks[r], for n cells from the flat index `begin`."""
+    last, size = len(ranks) - 1, ranks.shape[1] * ranks.shape[2]
+    for r in range(0, len(ranks), 3):  # three at a time, as an inner loop would cost more
+        a, b, c = r * size + begin, min(r + 1, last) * size + begin, min(r + 2, last) * size + begin
+        one, two = weights[r], weights[r + 1] if r < last else 0.0
+        three = weights[r + 2] if r + 1 < last else 0.0
+        for j in range(0, n, LANES):
+            value = one * load(ranks, a + j) + two * load(ranks, b + j) + three * load(ranks, c + j)
+            store(out, to + j, value + load(out, to + j) if r else value)
 
 
 @unmanaged
-def apply(op: Operator, weights: Any, q: Array, out: Array, work: Array) -> None:
-    """Add dq/dt, at the time with these weights, to `out`. Both are flat, with padded rows."""
+def apply(op: Operator, scale: float, q: Array, out: Array, work: Array) -> None:
+    """Add scale · dq/dt to `out`, for an operator of rank one. Both are flat, with padded rows."""
     terms, first, second, present = op.terms, op.first, op.second, op.present
     _, _, rows, width = terms.shape
     # The products of q with u, w and m: across for one row at a time, and down for all.
@@ -129,19 +131,19 @@ def apply(op: Operator, weights: Any, q: Array, out: Array, work: Array) -> None
     size, share = rows * width, 0.5 if split else 1.0
     if split:
         for j in range(0, size, LANES):
-            store(work, m_down + j, weighted(terms, MIXED, j, weights) * (share * load(q, j)))
+            store(work, m_down + j, load(terms, MIXED * size + j) * (share * scale * load(q, j)))
         fill_ghost_rows(work, m_down, rows, width, op.down, DENSITY)
     for at in range(0, size, width):
         for j in range(0, width, LANES):
-            cell, here = at + j, load(q, at + j)
-            store(work, u + j, weighted(terms, U_ACROSS, cell, weights) * here)
-            store(work, w + j, weighted(terms, W_ACROSS, cell, weights) * here)
+            cell, here = at + j, scale * load(q, at + j)
+            store(work, u + j, load(terms, U_ACROSS * size + cell) * here)
+            store(work, w + j, load(terms, W_ACROSS * size + cell) * here)
             if mixed:
-                store(work, m + j, weighted(terms, MIXED, cell, weights) * (share * here))
+                store(work, m + j, load(terms, MIXED * size + cell) * (share * here))
             if carried_down:
-                store(work, u_down + cell, weighted(terms, U_DOWN, cell, weights) * here)
+                store(work, u_down + cell, load(terms, U_DOWN * size + cell) * here)
             if spread_down:
-                store(work, w_down + cell, weighted(terms, W_DOWN, cell, weights) * here)
+                store(work, w_down + cell, load(terms, W_DOWN * size + cell) * here)
         if split:
             add_down(work, u, work, m_down + at, np.intp(1), width, first)
         if ends_across:
@@ -187,10 +189,8 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     local, largest = np.zeros((7, width)), np.zeros((6, width))
     for i in range(rows):
         for term in range(7):
-            fields, index = (op.terms, term) if term < 5 else (op.drift, term - 5)
-            for j in range(0, width, LANES):
-                value = weighted(fields, index, i * width + j, weights)
-                store(local, term * width + j, value)
+            fields = op.terms[term] if term < 5 else op.drift[term - 5]
+            weigh(fields, weights, i * width, width, local, term * width)
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
             largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))

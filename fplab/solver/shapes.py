@@ -21,7 +21,7 @@ _FORMULA_SCAN, _CALLABLE_SCAN = (2**17, 768), (2**16, 288)
 
 
 #: How far the first slab diffuses, in widths of the narrowest feature, in 1D and 2D.
-FIRST_SPREAD = (2.5, 1.0)
+FIRST_SPREAD = (2.1, 1.0)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def test_the_order_has_a_sign():
 
 
 def test_grids_converge_at_the_order_of_their_differences(truth):
-    found = fp.convergence(truth, points=[96, 144, 216], order=[2, 4])
+    found = fp.convergence(truth, points=[64, 96, 144], order=[2, 4])
     assert found.order.values == pytest.approx([2, 4], abs=0.2)
 
 
