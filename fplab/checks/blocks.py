@@ -130,7 +130,7 @@ def _count(
 ) -> _Counted:
     size = min(BLOCK, n - k * BLOCK)
     # Below 2³², which every library takes as a seed, and different for every block.
-    own = (origins.seed_for(seed, _PURPOSE) + k if k else seed) % 2**32
+    own = seed if not k and seed < 2**32 else (origins.seed_for(seed, _PURPOSE) + k) % 2**32
     made = make(size, own)
     x, time = compare.particles(made, truth, t)
     if len(x) > size:

@@ -42,3 +42,15 @@ def test_a_sampler_gives_the_same_bits_in_other_processes(truth):
 def test_a_function_that_ignores_its_seed_is_refused(truth):
     with pytest.raises(fp.InputError, match="other points for another seed"):
         fp.compare_blocks(lambda size, seed: truth.sample(size, 3, 0), truth, 2 * BLOCK, t=3)
+
+
+def test_seeds_that_differ_in_their_high_bits_alone_differ(truth):
+    seen = []
+
+    def make(size, seed):
+        seen.append(seed)
+        return truth.sample(size, truth.t1, seed=seed)
+
+    for seed in 5, 5 + 2**32:
+        fp.compare_blocks(make, truth, 100, t=truth.t1, seed=seed)
+    assert seen[0] == 5 != seen[1] < 2**32

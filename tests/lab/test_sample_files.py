@@ -96,7 +96,7 @@ PLANE = {
     "a title in Windows-1252": "Größe in µm\nx,y\n".encode("cp1252") + PLAIN.encode(),
     "Excel's separator line": "sep=;\nx;y\n" + lines("{x};{y}", ","),
     "empty rows": "\nx,y\n\n" + spliced(PLAIN, 5, "  ") + ",\n,\n\n",
-    "a spreadsheet's empty rows": "x;y\n" + spliced(lines("{x};{y}", ","), 5, ";"),
+    "a spreadsheet's empty rows": "id;x;y\n" + spliced(lines("{j};{x};{y}", ","), 5, ";;"),
     "empty columns": ",y,,x,\n" + lines(",{y},,{x},"),
     "byte-order mark": "\ufeffy,x\n" + lines("{y},{x}"),
     "byte-order mark before a number": "\ufeff" + PLAIN,
@@ -316,6 +316,7 @@ def test_any_text_gives_points_or_a_refusal(load, text, dim):
         assert "samples.csv" in str(error)
 
 
-def test_what_pandas_writes_for_nan_between_semicolons_is_not_passed_over(load):
+@pytest.mark.parametrize("decimal", ".,")
+def test_what_pandas_writes_for_nan_between_semicolons_is_not_passed_over(load, decimal):
     with pytest.raises(InputError, match="line 6: a row of missing values"):
-        load("x;y\n" + spliced(lines("{x};{y}"), 5, ";"))
+        load("x;y\n" + spliced(lines("{x};{y}", decimal), 5, ";"))

@@ -72,9 +72,8 @@ def _table(content: bytes, dim: int, known: Collection[str]) -> Table:
     values = np.concatenate(blocks)
     used = [k for k in range(width) if header.names[k] or rows.filled[k]]
     flaws = {used.index(k): flaw for k, flaw in rows.flaws.items() if k in used}
-    # An index or a time would have been written even beside NaN, and decimal commas mean a
-    # spreadsheet, which holds no NaN.
-    if rows.gap and len(used) <= dim and dialect.decimal != ",":
+    # An index or a time would have been written even beside NaN.
+    if rows.gap and len(used) <= dim:
         raise InputError(
             f"line {rows.gap}: a row of missing values stands among the points. "
             f"Delete it if it is no particle. {_NAN}"
