@@ -5,11 +5,14 @@ then have the same mean on both, whatever mix of noise, score and rotation the s
 difference per unit time, as a share of the size of the step's terms, is the defect.
 """
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from fplab.base.arguments import Array
+from fplab.checks import waves
 from fplab.checks.subject import Failure, Subject
 from fplab.checks.windows import PLAIN, SPANS, Site, Trial, Window, span_for
 from fplab.model.terms import Terms
@@ -52,29 +55,13 @@ class Defect:
     still: bool
 
 
-def _functions(subject: Subject, site: Site, y: Array) -> Array:
-    """Polynomials of degree two and waves of three lengths, as (function, n)."""
-    lines, waves = [], []
-    for k, axis in enumerate(subject.truth.domain):
-        z = (y[:, k] - site.centre[k]) / site.spread[k]
-        turn = 2 * np.pi * y[:, k] / (axis.upper - axis.lower) if axis.periodic else z
-        waves.append(np.cos(turn) + 1j * np.sin(turn))
-        lines += [] if axis.periodic else [z]
-    if len(waves) == 2:
-        waves += [waves[0] * waves[1], waves[0] * waves[1].conj()]
-    rows = lines + [u * v for i, u in enumerate(lines) for v in lines[i:]]
-    for wave in waves:
-        for power in (wave, square := wave * wave, square * square):
-            rows += [power.real, power.imag]
-    return np.array(rows)
-
-
 def _change(subject: Subject, site: Site, start: Array, end: Array) -> Array:
-    """φ(end) − φ(start) for each test function. The first is log p, integrated from the score."""
+    """φ(end) − φ(start), as (function, n). The first is log p, integrated from the score."""
     step = end - start
     slope = sum(subject.score(start + u * step, site.t) for u in (0.5 - 12**-0.5, 0.5 + 12**-0.5))
-    rest = _functions(subject, site, end) - _functions(subject, site, start)
-    return np.vstack([np.einsum("ni,ni->n", slope, step) / 2, rest])
+    out = waves.changes(subject.truth.domain, site.centre, site.spread, start, end, spare=1)
+    out[0] = np.einsum("ni,ni->n", slope, step) / 2
+    return out
 
 
 def _flow(trial: Trial, terms: Terms, spans: Array) -> list[Array]:
@@ -105,7 +92,9 @@ def _gaps(trial: Trial, terms: Terms, window: Window) -> tuple[Array, float]:
         each = np.tensordot(window.weights[0], np.array(gaps), 1)
         sure = np.abs(each.mean(axis=1)) - 4 * each.std(axis=1) / np.sqrt(len(x))
         jumped = max(sure.max(), 0)
-    return sum((w * g for w, g in zip(window.weights[2], gaps, strict=True)), np.zeros(1)), jumped
+    for weight, gap in zip(window.weights[2], gaps, strict=True):
+        gap *= weight
+    return reduce(operator.iadd, gaps), jumped
 
 
 def _scales(trial: Trial, terms: Terms, activity: float) -> Array:

@@ -1,5 +1,7 @@
 """The `fplab` command. It imports the numerical code only once there is work to do."""
 
+import atexit
+import gc
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,11 +42,16 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def main(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Ground truth for SDEs and diffusion samplers in one and two dimensions."""
+    # Full collections go through all that the libraries have made: a quarter of a short run.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    if context.invoked_subcommand in ("run", "check"):  # a user's script may leave files to flush
+        atexit.register(gc.freeze)
 
 
 @contextmanager
@@ -53,7 +60,10 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except (InputError, Unresolved, OSError, MemoryError) as error:
-        typer.echo(f"fplab: {error}", err=True)
+        advice = "The memory ran out. Lower n, or keep fewer times. " * isinstance(
+            error, MemoryError
+        )
+        typer.echo(f"fplab: {advice}{error}", err=True)
         raise typer.Exit(INCONCLUSIVE if isinstance(error, Unresolved) else BAD_INPUT) from None
     except Exception:
         # Python's own status for a crash is 1, which would read as a verdict.

@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from fplab.base import lanewise
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, kernel, load, store, total, unmanaged, zeros
 from fplab.solver.axis import CLUSTERS, LEVEL, LOWER, OFFSET, UPPER, to_index
 from fplab.solver.history import Frame
 from fplab.solver.interpolation import inside, weights
+from fplab.solver.operator import aligned
 from fplab.solver.stencils import REACH, b_spline, spline_filter
 
 _WIDTH = 6
@@ -106,21 +108,25 @@ def _lookup_line(
     spline: Array, packed: Array, table: Array, floor: float, y: Array, s: Array
 ) -> int:
     # In 1D the polynomial of every cell is cheap to tabulate.
-    powers = np.zeros((spline.shape[1] - _WIDTH + 1, _WIDTH))
-    for cell in range(len(powers)):
+    count, by_node = spline.shape[1] - _WIDTH + 1, np.zeros((_WIDTH, LANES))
+    for k in range(_WIDTH):
         for power in range(_WIDTH):
-            for k in range(_WIDTH):
-                powers[cell, power] += table[power, k] * spline[0, cell + k]
-    cells, work, strays = np.empty(_CHUNK, np.uint32), np.empty((4, _CHUNK)), 0
+            by_node[k, power] = table[power, k]
+    powers = aligned(count * LANES)
+    for cell in range(count):
+        value = zeros()
+        for k in range(_WIDTH):
+            value = value + spline[0, cell + k] * load(by_node, k * LANES)
+        store(powers, cell * LANES, value)
+    cells, work, strays = np.zeros(_CHUNK, np.uint32), aligned(4 * _CHUNK).reshape(4, _CHUNK), 0
     v, stretches, p, slopes = work[0], work[1], work[2], work[3]
     for first in range(0, y.shape[1], _CHUNK):
         x = y[0, first : first + _CHUNK]
         _locate(packed, x, cells, v, stretches)
-        for i in range(len(x)):
-            cell, value, slope = cells[i], powers[cells[i], _WIDTH - 1], 0.0
-            for power in range(_WIDTH - 2, -1, -1):
-                value, slope = value * v[i] + powers[cell, power], slope * v[i] + value
-            p[i], slopes[i] = value, slope
+        for i in range(0, len(x), LANES):
+            at, (a, b, c, d, e, f, _, _) = load(v, i), lanewise.columns(powers, cells, i)
+            store(p, i, a + at * (b + at * (c + at * (d + at * (e + at * f)))))
+            store(slopes, i, b + at * (2.0 * c + at * (3.0 * d + at * (4.0 * e + at * 5.0 * f))))
         strays += _divide(slopes, stretches, p, floor, s[0, first : first + _CHUNK])
     return strays
 

@@ -67,6 +67,11 @@ class Problem:
         self.truth.save(self.folder / "truth.nc")
         return fp.load(self.folder / "truth.nc", self.sde)
 
+    def scheduler(self):
+        from diffusers import EulerDiscreteScheduler
+
+        return fp.verify_scheduler(EulerDiscreteScheduler(), self.start, seed=0)
+
     def spread_out(self, count):
         means = np.random.default_rng(0).normal(size=(count, self.dim))
         return fp.Mixture(np.ones(count), means, stds=0.25)
@@ -104,13 +109,27 @@ CALLS = {
         "1e5 points",
         lambda p, k: fp.compare(p.x(1e5 * k), p.truth, 0.2 + time.time() % 1e-3),
     ),
+    "compare_blocks": (
+        "1e6 × 10 steps",
+        lambda p, k: fp.compare_blocks(steps(10), p.truth, round(1e6 * k)),
+    ),
+    "assert_samples_match": (
+        "1e5 points",
+        lambda p, k: fp.testing.assert_samples_match(p.x(1e5 * k), p.truth, 0.2),
+    ),
     "identities": ("", lambda p, k: fp.identities(p.truth)),
     "law": ("30 steps", lambda p, k: fp.law(p.truth, steps(30 * k))),
     "budget": ("", lambda p, k: fp.budget(p.truth, steps(30))),
     "convergence": ("", lambda p, k: fp.convergence(p.truth, [steps(1)], [8, 16, 32])),
     "diagnose": ("", lambda p, k: fp.diagnose(euler, p.truth)),
-    "verify": ("", lambda p, k: fp.verify(euler, p.truth)),
+    "verify": ("", lambda p, k: fp.verify(euler, p.truth, seed=0)),
     "audit": ("", lambda p, k: fp.audit(p.score, p.truth)),
+    "as_model, as_score": (
+        "1e5 points",
+        lambda p, k: fp.as_score(fp.as_model(p.truth), p.sde)(p.x(1e5 * k), 0.2),
+    ),
+    "verify_scheduler": ("", lambda p, k: p.scheduler()),
+    "plot": ("", lambda p, k: fp.plot(p.truth).savefig(p.folder / "truth.png")),
     "report": ("", lambda p, k: fp.report(p.truth, p.folder / "report.html")),
     "sweep": (
         "100 points",
@@ -138,7 +157,8 @@ def inside(name, dim, began):
         if size <= 1 or found[1] * size < LONGEST:
             found[size] = timed(lambda size=size: call(problem, size))
     other = Problem(dim, True)
-    found["callables"] = other.truth and timed(lambda: call(other, 1))
+    if name != "verify_scheduler":  # it brings its own SDE
+        found["callables"] = other.truth and timed(lambda: call(other, 1))
     print(json.dumps(found))
 
 

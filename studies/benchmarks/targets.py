@@ -16,7 +16,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import cases
 
 import fplab as fp
-from fplab.base import compiled, threads
+from fplab.base import threads
+from fplab.base.compiled import load, total
 from fplab.particles.streams import Stream, sequence
 from fplab.solver import explicit, exponential
 from fplab.solver.axis import Axis
@@ -93,23 +94,26 @@ def crowded():
     print("Beside a busy process, in 2D:", ", ".join(ratios))
 
 
-@numba.njit(fastmath=True)
-def _multiply_adds(values, rounds):
-    """Four independent chains of eight lanes, which stay in registers."""
-    a, b, c, d = (
-        compiled.load(values, 0),
-        compiled.load(values, 8),
-        compiled.load(values, 16),
-        compiled.load(values, 24),
-    )
-    for _ in range(rounds):
-        a, b, c, d = a * 0.999 + 1.0, b * 0.999 + 1.0, c * 0.999 + 1.0, d * 0.999 + 1.0
-    return compiled.total(a + b + c + d)
+def _peak(wide):
+    """Operations a second in four chains of eight lanes, or in eight if the registers hold them."""
+
+    @numba.njit
+    def run(values, rounds):
+        a, b, c, d = load(values, 0), load(values, 1), load(values, 2), load(values, 3)
+        e, f, g, h = load(values, 4), load(values, 5), load(values, 6), load(values, 7)
+        for _ in range(rounds):
+            a, b, c, d = a * 0.999 + 1.0, b * 0.999 + 1.0, c * 0.999 + 1.0, d * 0.999 + 1.0
+            if wide:
+                e, f, g, h = e * 0.999 + 1.0, f * 0.999 + 1.0, g * 0.999 + 1.0, h * 0.999 + 1.0
+        return total(a + b + c + d + e + f + g + h)
+
+    run(values := np.arange(16.0), 1)
+    return 64e7 * (1 + wide) / timed(lambda: run(values, 10**7))
 
 
 def kernels():
     """Operations are counted from the source, and the limit is one core's, measured here."""
-    peak = 64e7 / timed(lambda: _multiply_adds(np.ones(32), 10**7))
+    peak = max(_peak(False), _peak(True))
     print(f"One core multiplies and adds at {peak / 1e9:.0f} GFLOP/s")
     mesh = Mesh((Axis(-1.0, 1.0, 128),) * 2)
     op, q = operator(mesh, np.ones((5, 1, 128, 128)), stencil(16)), np.ones(mesh.shape)
@@ -141,7 +145,7 @@ def kernels():
     }
     with threads.single():
         for name, (call, points, operations) in work.items():
-            each = timed(call) / points
+            each = min(timed(call) for _ in range(5)) / points
             print(
                 f"    {name}: {1e9 * each:.1f} ns, {100 * operations / each / peak:.0f} % of that"
             )

@@ -4,20 +4,21 @@ from math import ceil, exp, floor, sqrt
 
 import numpy as np
 
+from fplab.base import lanewise
 from fplab.base.arguments import Array
 from fplab.base.compiled import LANES, inlined, kernel, load, store
 
 #: Rows that follow from one another by multiplication. More could underflow in a slanted Gaussian.
 _ROWS = 24
+_COUNTING = np.arange(float(LANES))
 
 
 @inlined
-def _bell(out: Array, count: int, first: float, variance: float, shrink: float) -> None:
-    """exp(−x²/2v) at x = first, first + 1, …, given shrink = exp(−1/v)."""
-    value, ratio = exp(-first * first / (2 * variance)), exp(-(first + 0.5) / variance)
-    for j in range(count):
-        out[j] = value
-        value, ratio = value * ratio, ratio * shrink
+def _bell(out: Array, count: int, first: float, variance: float) -> None:
+    """exp(−x²/2v) at x = first, first + 1, …, in whole lanes."""
+    for j in range(0, count, LANES):
+        x = load(_COUNTING, 0) + (first + j)
+        store(out, j, lanewise.exp(x * x * (-0.5 / variance)))
 
 
 @kernel
@@ -46,7 +47,7 @@ def spread(
     width, written = columns + 2 * int(sqrt(widest)) + 2 * LANES, 0.0
     sums = np.zeros((2 * rows, width))
     line, tilt, heights = np.zeros(width), np.ones(width), np.ones(_ROWS)
-    xx = yy = slope = rest = height = down = across = 0.0
+    xx = yy = slope = rest = height = 0.0
     for n in range(len(masses)):
         if varied or not n:
             xx = covariances[0, n] * across_x**2 - frame[4]
@@ -55,7 +56,6 @@ def spread(
             slope = xy / xx if plane else 0.0
             rest = yy - slope * xy
             height = 1 / (2 * np.pi * sqrt(xx * rest)) if plane else 1 / sqrt(2 * np.pi * yy)
-            down, across = exp(-1 / xx), exp(-1 / rest)
         x, y = (means[0, n] - frame[0]) * across_x * plane, (means[-1, n] - frame[1]) * across_y
         reach, base = sqrt(depths[n] + frame[7]), rows * (n >= split)
         tall, wide, narrow = reach * sqrt(xx) * plane, reach * sqrt(yy), reach * sqrt(rest)
@@ -67,9 +67,9 @@ def spread(
             length = (
                 -((left - 1 - floor(min(max(centre, end) + narrow, y + wide))) // LANES) * LANES
             )
-            _bell(line, length, left - centre, rest, across)
+            _bell(line, length, left - centre, rest)
             if plane:
-                _bell(heights, count, top - x, xx, down)
+                _bell(heights, count, top - x, xx)
             factor, fading = masses[n] * height, 1.0
             if slope:
                 value, ratio = exp(slope * (left - centre - slope / 2) / rest), exp(slope / rest)
