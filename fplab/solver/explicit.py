@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store, zeros
+from fplab.base.compiled import LANES, kernel, load, store, unmanaged, zeros
 from fplab.solver.adjoint import act
 from fplab.solver.operator import Operator, aligned, weigh, workspace
 from fplab.solver.series import series_at
@@ -73,13 +73,24 @@ def _advance(
                         sources[used] = earlier * size
                         shares[used] = table[stage + 1, earlier] * share * length
                         used += 1
-                target = q if stage == STAGES - 1 else trial
-                for at in range(0, size, LANES):
-                    change = shares[0] * load(rates, sources[0] + at)
-                    for k in range(1, used):
-                        change = change + shares[k] * load(rates, sources[k] + at)
-                    store(target, at, load(q, at) + change)
+                _add_rates(q if stage == STAGES - 1 else trial, q, rates, sources[:used], shares)
         for i in range(rows):
             for j in range(op.columns):
                 frames[stop, i, j] = q[i * width + j]
     return frames
+
+
+@unmanaged
+def _add_rates(out: Array, q: Array, rates: Array, sources: Array, shares: Array) -> None:
+    """Three lanes' worth at a time, which thins out the work of the inner loop itself."""
+    for a in range(0, len(q), 3 * LANES):
+        b, c = min(a + LANES, len(q) - LANES), min(a + 2 * LANES, len(q) - LANES)
+        x, y, z = zeros(), zeros(), zeros()
+        for k in range(len(sources)):
+            x = x + shares[k] * load(rates, sources[k] + a)
+            y = y + shares[k] * load(rates, sources[k] + b)
+            z = z + shares[k] * load(rates, sources[k] + c)
+        x, y, z = load(q, a) + x, load(q, b) + y, load(q, c) + z
+        store(out, a, x)
+        store(out, b, y)
+        store(out, c, z)

@@ -17,7 +17,7 @@ from fplab.solver.survey import Break, Survey, TooRough
 
 #: Points along an axis, in 1D and 2D, and the lines across it in 2D.
 _POINTS, _LINES = (8192, 1024), (np.arange(7) + 0.37) / 7
-#: A stretch is looked at again once the mesh has shrunk to this share of it.
+#: The look is repeated once the mesh has shrunk until it holds only this share of those points.
 _SHRUNK = 1 / 6
 
 
@@ -31,18 +31,18 @@ class Features:
     breaks: list[Break] = field(default_factory=list)
     need: Need | None = None
     _seen: tuple[float, float] = (0.0, 0.0)
+    _points: Array = field(default_factory=lambda: np.empty(0))
 
     def look(self, axes: tuple[Axis, ...], times: list[float]) -> bool:
         """Survey the surroundings of a mesh, unless that is done. Says if anything turned up."""
-        axis, (low, high) = axes[self.axis], self._seen
-        width = axis.upper - axis.lower
-        covered = low <= axis.lower and axis.upper <= high and width > _SHRUNK * (high - low)
-        interval = self.coefficients.domain[self.axis]
-        if covered or (self.coefficients.polynomial and not interval.periodic):
+        axis, interval = axes[self.axis], self.coefficients.domain[self.axis]
+        if (self.coefficients.polynomial and not interval.periodic) or self._covers(axis):
             return False
+        width = axis.upper - axis.lower
         spare = axis.n * (1.0 if axis.uniform else 0.1)
         ends = axis.position(np.array([-spare, axis.n + spare]))
-        ends = ends.clip(axis.lower - width, axis.upper + width)  # beyond clusters, cells are vast
+        if len(axis.cores):  # pins take most of the cells, so a tenth more would reach very far
+            ends = ends.clip(axis.lower - width, axis.upper + width)
         if interval.periodic:  # one period and a little more, so that the seam is looked at too
             ends = np.clip(ends, interval.lower - width / 16, interval.upper + width / 16)
         else:
@@ -73,7 +73,8 @@ class Features:
             return axis.position(first + u * (last - first))
 
         u = (np.arange(_POINTS[len(axes) - 1]) + 0.5) / _POINTS[len(axes) - 1]
-        values = sample(x := lattice(u), None)
+        self._points = x = lattice(u)
+        values = sample(x, None)
         suspects = hints.places(self.coefficients.parts(*points(x)), x)
         sizes = np.abs(values[:, ::16])
         typical = (
@@ -92,6 +93,11 @@ class Features:
             f"Between {'xy'[self.axis]} = {ends[0]:.4g} and {ends[1]:.4g} the coefficients are "
             "noisy, or jump in hundreds of places. Smooth them, or raise tol."
         )
+
+    def _covers(self, axis: Axis) -> bool:
+        first, last = self._points.searchsorted((axis.lower, axis.upper)).tolist()
+        inside = self._seen[0] <= axis.lower and axis.upper <= self._seen[1]
+        return inside and last - first > _SHRUNK * len(self._points)
 
     def _note(self, survey: Survey, axis: Axis) -> bool:
         interval, known = self.coefficients.domain[self.axis], len(self.breaks)

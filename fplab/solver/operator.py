@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, inlined, kernel, load, store, unmanaged
+from fplab.base.compiled import LANES, higher, inlined, kernel, load, store, unmanaged
 from fplab.model.domain import ABSORBING, REFLECTING
 from fplab.solver.differences import add_across, add_down
 from fplab.solver.mesh import Mesh, fill_ghost_rows, fill_row_ends
@@ -186,26 +186,21 @@ def spectrum(op: Operator, weights: Array, margin: float) -> Array:
     """The `Bounds`, with that point at `margin`."""
     _, rank, rows, width = op.terms.shape
     odd, even, mixed = op.peaks
-    local, largest = np.zeros((7, width)), np.zeros((6, width))
+    local = np.zeros((7, width))
+    real = imaginary = most_down = most_across = own = steepest = 0.0
     for i in range(rows):
         for term in range(7):
             fields = op.terms[term] if term < 5 else op.drift[term - 5]
             weigh(fields, weights, i * width, width, local, term * width)
         for j in range(width):
             down, across = even * local[W_DOWN, j], even * local[W_ACROSS, j]
-            largest[0, j] = max(largest[0, j], down + across + mixed * abs(local[MIXED, j]))
-            largest[1, j] = max(
-                largest[1, j], odd * (abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
-            )
-            largest[2, j], largest[3, j] = max(largest[2, j], down), max(largest[3, j], across)
-            largest[4, j] = max(largest[4, j], odd * (abs(local[5, j]) + abs(local[6, j])))
+            real = higher(real, down + across + mixed * abs(local[MIXED, j]))
+            imaginary = higher(imaginary, abs(local[U_DOWN, j]) + abs(local[U_ACROSS, j]))
+            most_down, most_across = higher(most_down, down), higher(most_across, across)
+            own = higher(own, abs(local[5, j]) + abs(local[6, j]))
             steep = (odd * local[5, j]) ** 2 / (margin + odd * odd * local[W_DOWN, j])
             steep += (odd * local[6, j]) ** 2 / (margin + odd * odd * local[W_ACROSS, j])
-            largest[5, j] = max(largest[5, j], steep)
-    bounds = np.zeros(6)
-    for k in range(6):
-        for j in range(width):
-            bounds[k] = max(bounds[k], largest[k, j])
+            steepest = higher(steepest, steep)
     for term in range(DAMP_DOWN, len(op.terms)):  # an adjoint's damping is in the last rank
-        bounds[0] += weights[rank - 1] * op.terms[term, rank - 1].max()
-    return bounds
+        real += weights[rank - 1] * op.terms[term, rank - 1].max()
+    return np.array([real, odd * imaginary, most_down, most_across, odd * own, steepest])
