@@ -55,15 +55,19 @@ def _indices(packed: Array, x: Array) -> Array:
 def _positions(packed: Array, targets: Array) -> Array:
     """x at each ξ, by Newton steps of at most a cell, which cannot jump over a cluster."""
     out, x = np.empty(len(targets)), packed[LOWER]
+    index, slope = to_index(packed, x)
+    earlier = slope
     for i in range(len(targets)):
-        miss = targets[i] - to_index(packed, x)[0]
+        # The first step takes the cells to go on changing as they did since the last target.
+        miss, bend, earlier = targets[i] - index, min(max(earlier / slope, 0.5), 2.0) ** 0.5, slope
         # A few steps more than there are cells to cross; rounding may keep it from closing in.
-        for _ in range(int(min(abs(miss), 2e6) * 1.5) + 12 if np.isfinite(miss) else 0):
-            index, slope = to_index(packed, x)
-            miss, before = targets[i] - index, x
-            x += min(max(miss, -1.0), 1.0) / slope
-            if not abs(miss) > 1e-9 or x == before:
+        for step in range(int(min(abs(miss), 2e6) * 1.5) + 12 if np.isfinite(miss) else 0):
+            before = x
+            x += min(max(miss, -1.0), 1.0) / slope * (1.0 if step else bend)
+            if step and (not abs(miss) > 1e-9 or x == before):
                 break
+            index, slope = to_index(packed, x)
+            miss = targets[i] - index
         out[i] = x
     return out
 
