@@ -22,7 +22,7 @@ from fplab.particles.streams import Stream, sequence
 from fplab.solver import explicit, exponential
 from fplab.solver.axis import Axis
 from fplab.solver.mesh import Mesh
-from fplab.solver.operator import operator
+from fplab.solver.operator import operator, spectrum
 from fplab.solver.stencils import stencil
 
 BILLION = """
@@ -118,7 +118,9 @@ def kernels():
     mesh = Mesh((Axis(-1.0, 1.0, 128),) * 2)
     op, q = operator(mesh, np.ones((5, 1, 128, 128)), stencil(16)), np.ones(mesh.shape)
     stages = np.ones((1, 1)), 1e-9, np.array([0.0, 1.0]), np.array([20]), q
-    faber = np.linspace(0, 1e-2, 15), (1e4, 1e4, 1e2), 240, q, 1e-300 * q
+    # An ellipse that holds the spectrum, and a bound so small that all 240 terms are taken.
+    real, imaginary = spectrum(op, np.ones(1), 1.0)[:2]
+    faber = np.linspace(0, 1500 / real, 15), (real / 2, real / 2, imaginary), 240, q, 1e-200 * q
     truths = [Problem(dim, False).truth for dim in (1, 2)]
     frames, tables = (
         [f(truth, 0.2) for truth in truths] for f in (fp.Solution.frame, fp.Solution.score_field)
