@@ -1,4 +1,4 @@
-"""Every benchmark in this folder, one after the other. It takes about 25 minutes."""
+"""Every benchmark in this folder, one after the other. It takes about 20 minutes."""
 
 import subprocess
 import sys
