@@ -79,7 +79,7 @@ def _calls(
             if not (plain or isinstance(result, float)):
                 known.single |= "float32" in str(getattr(result, "dtype", ""))
                 result = arguments.reals(result, f"The result of {name}", finite=False)
-            results.append(np.array(result))
+            results.append(np.array(result, order="C"))
     return results
 
 

@@ -28,7 +28,7 @@ VARIABLES = ("x", "y")
 #: Where a callable is searched for a dependence on time: a factor of 1.7 apart.
 _TIMES = np.geomspace(1.3e-7, 1.7e6, 60)
 #: A noise that is equal at this many different points, and at all others, is taken to be constant.
-_WITNESSES = 24
+_WITNESSES = 32
 #: The shares of a list of points among which they are sought. They suit a lattice's rows too.
 _SPREAD = np.arange(4 * _WITNESSES) * (5**0.5 - 1) / 2 % 1
 #: The rounding of a few operations in float32, as a series through such values magnifies it.

@@ -91,7 +91,7 @@ def test_a_jump_of_the_score_is_resolved_under_a_narrow_kernel():
 def test_a_ripple_finer_than_the_lattice_is_not_lost():
     truth, eta = fp.solve(fp.SDE("-x", "sqrt(2)"), fp.Gaussian(0, std=1), t=1), 1e-4
     sampler = CORRECTED(1, eta=eta, predictor=None)
-    for k in range(10, 90, 2):  # some of these fit the nodes' spacing, whatever that is
+    for k in range(10, 90):  # some of these fit the nodes' spacing, whatever that is
         law = fp.law(truth, sampler, score=lambda x, t, k=k: 5 * np.sin(k * x))
         # E cos(k(Y + c sin kY)) = −J₁(kc) for a Y that is wide beside 1/k.
         right = -k * 5e-4 / 2 * np.exp(-(k**2) * eta)
