@@ -6,7 +6,6 @@ An argument sets the number of repeats.
 
 import sys
 from dataclasses import replace
-from time import perf_counter
 
 import cases
 import numpy as np
@@ -64,12 +63,6 @@ def study(name, left, right, repeats):
         print(f"{name}, {label}: rejected", dict(zip(FAULTS, map(float, power), strict=True)))
     right.set(title=f"{name}, {N:,} points", xlabel="size of the fault", xticks=FAULTS)
     right.set(ylabel="share rejected at the 1 % level", ylim=(0, 1.03))
-
-    x = case.law(0.01).sample(10**6, rng)
-    for label in ("at a new time", "again"):
-        begun = perf_counter()
-        fp.compare(x, truth, 0.01)
-        print(f"{name}, a million points {label}: {perf_counter() - begun:.3f} s")
 
 
 if __name__ == "__main__":

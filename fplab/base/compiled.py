@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
+
+from fplab.base.arguments import Array
 
 #: Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FLAGS = ("contract", "reassoc", "nsz", "arcp")
@@ -44,6 +47,14 @@ inlined = _compiler(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
+
+
+@kernel
+def aligned(size: int) -> Array:
+    """Zeros that begin on a cache line, so that no load of whole lanes straddles two."""
+    block = np.zeros(size + LANES)
+    skip = (-np.intp(block.ctypes.data) % 64) // 8
+    return block[skip : skip + size]
 
 
 class Lanes(types.Type):

@@ -152,13 +152,18 @@ class Coefficients:
     @cached_property
     def polynomial(self) -> bool:
         """Whether the coefficients are polynomials in space, in which nothing narrow can hide."""
-        return self.from_formulas and not (self._drift.curved | self._noise.curved) - {"t"}
+        return self.from_formulas and not self._curved
 
-    def parts(self, x: Coordinates, t: Any) -> list[Any]:
-        """The values of the terms in those formulas that are no polynomials in space."""
+    @cached_property
+    def _curved(self) -> list[Program]:
+        """Those formulas that are no polynomials in space."""
         programs = [self._drift] if not callable(self.given_drift) else []
         programs += [self._noise] if not callable(self.given_noise) else []
-        return [part for each in programs if each.curved - {"t"} for part in each.parts(*x, t)]
+        return [each for each in programs if each.curved - {"t"}]
+
+    def parts(self, x: Coordinates, t: Any) -> list[Any]:
+        """The values of the terms in the formulas that could hide something narrow."""
+        return [part for each in self._curved for part in each.parts(*x, t)]
 
     def autonomous(self, x: Coordinates) -> bool:
         """Whether time plays no part. Callables are judged at the points x, at a range of times."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, load, store, unmanaged, zeros
+from fplab.base.compiled import LANES, aligned, load, store, unmanaged, zeros
 from fplab.solver import series
 from fplab.solver.differences import add_across, add_down
 from fplab.solver.mesh import fill_ghost_rows, fill_row_ends
@@ -27,7 +27,6 @@ from fplab.solver.operator import (
     W_ACROSS,
     W_DOWN,
     Operator,
-    aligned,
     apply,
     places,
 )
@@ -91,7 +90,7 @@ def _to_line(work: Array, at: int, width: int, side: int, weights: Any) -> None:
     if side:
         add_across(work, len(work) - width, work, at, width, weights)
     else:
-        add_down(work, len(work) - width, work, at, 1, width, weights)
+        add_down(work, len(work) - width, work, at, np.intp(1), width, weights)
 
 
 @unmanaged
@@ -125,10 +124,10 @@ def _apply_transposed(op: Operator, scale: float, u: Array, out: Array, work: Ar
             _add_line(op, U_DOWN + side, -scale, work, out, at)
             if mixed and not side:
                 fill_row_ends(work, row, op.columns, op.across, FLUX)
-                _to_line(work, row, width, np.intp(1), op.first)
+                add_across(work, line, work, row, width, op.first)
                 _add_line(op, MIXED, scale / 2 if split else scale, work, out, at)
     if split:
         fill_ghost_rows(work, other, rows, width, op.down, FLUX)
         for at in range(0, size, width):
-            _to_line(work, other + at, width, np.intp(0), op.first)
+            add_down(work, line, work, other + at, np.intp(1), width, op.first)
             _add_line(op, MIXED, scale / 2, work, out, at)

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store, unmanaged, zeros
+from fplab.base.compiled import LANES, aligned, kernel, load, store, unmanaged, zeros
 from fplab.solver.adjoint import act
-from fplab.solver.operator import Operator, aligned, weigh, workspace
+from fplab.solver.operator import Operator, weigh, workspace
 from fplab.solver.series import series_at
 
 STAGES = 12

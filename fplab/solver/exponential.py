@@ -8,9 +8,9 @@ but only with the square root of the stiffness.
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, higher, kernel, load, store, unmanaged
+from fplab.base.compiled import LANES, aligned, higher, kernel, load, store, unmanaged
 from fplab.solver.adjoint import act
-from fplab.solver.operator import Operator, aligned, workspace
+from fplab.solver.operator import Operator, workspace
 
 #: Terms are summed into the frames this many at a time, to save trips to memory.
 _BATCH = 8

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, higher, inlined, kernel, load, store, unmanaged
+from fplab.base.compiled import LANES, aligned, higher, inlined, kernel, load, store, unmanaged
 from fplab.model.domain import ABSORBING, REFLECTING
 from fplab.solver.differences import add_across, add_down
 from fplab.solver.mesh import Mesh, fill_ghost_rows, fill_row_ends
@@ -50,14 +50,6 @@ def operator(mesh: Mesh, values: Array, stencil: Stencil) -> Operator:
     terms, drift, present = _carry(values, down.metric, across.metric)
     walled = not {REFLECTING, ABSORBING}.isdisjoint(down.ends + across.ends)
     return Operator(terms, drift, present, across.n, down.ghosts, across.ghosts, walled, *stencil)
-
-
-@kernel
-def aligned(size: int) -> Array:
-    """Zeros that begin on a cache line, so that no load of whole lanes straddles two."""
-    block = np.zeros(size + LANES)
-    skip = (-np.intp(block.ctypes.data) % 64) // 8
-    return block[skip : skip + size]
 
 
 @kernel

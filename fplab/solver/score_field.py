@@ -10,11 +10,10 @@ import numpy as np
 
 from fplab.base import lanewise
 from fplab.base.arguments import Array
-from fplab.base.compiled import LANES, kernel, load, store, total, unmanaged, zeros
+from fplab.base.compiled import LANES, aligned, kernel, load, store, total, unmanaged, zeros
 from fplab.solver.axis import CLUSTERS, LEVEL, LOWER, OFFSET, UPPER, to_index
 from fplab.solver.history import Frame
 from fplab.solver.interpolation import inside, weights
-from fplab.solver.operator import aligned
 from fplab.solver.stencils import REACH, b_spline, spline_filter
 
 _WIDTH = 6
